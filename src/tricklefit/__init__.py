@@ -1,0 +1,1 @@
+"""Tricklefit: models that keep learning from a stream of labelled samples."""

@@ -1,0 +1,106 @@
+"""Rows as arrays: the one shape that every format is read into, and that the queue carries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricklefit.errors import TricklefitError
+from tricklefit.values import Label, key_of
+
+Floats = NDArray[np.float64]
+NO_CHARS: NDArray[np.uint8] = np.empty(0, np.uint8)
+
+
+@dataclass(slots=True)
+class Batch:
+    """All arrays are C-contiguous and ordered by row."""
+
+    numbers: Floats
+    """(rows, number features). Finite, or NaN for a missing value."""
+    lengths: NDArray[np.int32]
+    """(rows, category and text features): each cell's bytes in `chars`, 0 for a missing value."""
+    chars: NDArray[np.uint8]
+    """The cells in UTF-8, as `Columns.category` and `Columns.text` return them."""
+    targets: Floats | None = None
+    """The value to predict, or an index into the declared classes, or else into `labels`."""
+    labels: Sequence[Label] = ()
+    """Where classes can grow: the distinct labels, each as this batch first spells it."""
+    weights: Floats | None = None
+    served: Floats | None = None
+    """Late labels: what was predicted for each row, as `core.served` lays it out."""
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def nbytes(self) -> int:
+        return self.numbers.nbytes + self.lengths.nbytes + self.chars.nbytes + 8 * len(self.numbers)
+
+    def split(self, rows: int) -> list["Batch"]:
+        """Consecutive views of at most `rows` rows."""
+        if len(self) <= rows:
+            return [self]
+        parts, first_char = [], 0
+        for start in range(0, len(self), rows):
+            part = slice(start, start + rows)
+            end_char = first_char + int(self.lengths[part].sum())
+            parts.append(self._select(part, self.chars[first_char:end_char]))
+            first_char = end_char
+        return parts
+
+    def take(self, rows: NDArray[np.intp]) -> "Batch":
+        """A copy with these rows, in this order."""
+        if not self.chars.size:
+            return self._select(rows, self.chars)
+        ends = np.cumsum(self.lengths.sum(axis=1))
+        starts = np.concatenate(([0], ends[:-1]))
+        chars = self.chars.data
+        spans = zip(starts[rows].tolist(), ends[rows].tolist(), strict=True)
+        return self._select(rows, np.frombuffer(b"".join([chars[a:b] for a, b in spans]), np.uint8))
+
+    def _select(self, rows: slice | NDArray[np.intp], chars: NDArray[np.uint8]) -> "Batch":
+        targets, weights, served = (
+            None if array is None else array[rows] for array in (self.targets, self.weights, self.served)
+        )
+        return Batch(self.numbers[rows], self.lengths[rows], chars, targets, self.labels, weights, served)
+
+
+def concatenate(batches: Sequence[Batch]) -> Batch:
+    """One batch from several for the same model, none of which has `served`."""
+    if len(batches) == 1:
+        return batches[0]
+    merged = Batch(
+        np.concatenate([batch.numbers for batch in batches]),
+        np.concatenate([batch.lengths for batch in batches]),
+        np.concatenate([batch.chars for batch in batches]),
+    )
+    targets = [batch.targets for batch in batches if batch.targets is not None]
+    if any(batch.labels for batch in batches):
+        known: dict[str, tuple[int, Label]] = {}
+        for place, batch in enumerate(batches):
+            codes = [known.setdefault(key_of(label), (len(known), label))[0] for label in batch.labels]
+            targets[place] = np.array(codes, np.float64)[targets[place].astype(np.intp)]
+        merged.labels = [label for _, label in known.values()]
+    if targets:
+        merged.targets = np.concatenate(targets)
+    if any(batch.weights is not None for batch in batches):
+        merged.weights = np.concatenate(
+            [np.ones(len(batch)) if batch.weights is None else batch.weights for batch in batches]
+        )
+    return merged
+
+
+@dataclass(slots=True)
+class Parsed:
+    """A body once it is read."""
+
+    batch: Batch
+    single: bool = False
+    """The body was one row rather than a list of rows, so the reply holds values rather than lists."""
+    ids: list[str] | None = None
+    ignored_columns: Sequence[str] = ()
+    rejected: int = 0
+    errors: list[TricklefitError] = field(default_factory=list)
+    """With `on_error=skip`: the first `limits.REPORTED_ROWS` of the `rejected` rows."""

@@ -1,0 +1,9 @@
+"""The `tricklefit` command. Commands import what they need when they run, so that help is quick."""
+
+import click
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tricklefit")
+def main() -> None:
+    """Models that keep learning from a stream of labelled samples."""

@@ -1,0 +1,138 @@
+"""A model's inputs, and the checks on a single value that all body formats share."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+
+from tricklefit import limits
+from tricklefit.errors import Invalid, shown
+from tricklefit.schema import ModelSpec
+from tricklefit.values import Label, key_of, words_of
+
+
+class Columns:
+    """Built from a spec whose defaults are filled in. Callers add the row and field to the errors."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.types = spec.feature_types
+        self.numbers = [name for name, kind in self.types.items() if kind == "number"]
+        self.strings = [name for name, kind in self.types.items() if kind != "number"]
+        self.regression = spec.task == "regression"
+        self.classes = spec.classes
+        self.class_codes = {key_of(label): code for code, label in enumerate(spec.classes or [])}
+        self.missing_keys = {key_of(marker) for marker in spec.missing}
+        self.missing_numbers: set[float] = set()
+        for key in self.missing_keys:
+            with suppress(ValueError):
+                self.missing_numbers.add(float(key))
+
+    def number(self, value: object) -> float:
+        """A number feature's value; NaN if it is missing."""
+        if value is None or (isinstance(value, str) and key_of(value) in self.missing_keys):
+            return math.nan
+        number = finite(value)
+        return math.nan if number in self.missing_numbers else number
+
+    def category(self, value: object) -> bytes:
+        """A category's identity; empty if it is missing."""
+        key = "" if value is None else key_of(scalar(value, "a category"))
+        return b"" if key in self.missing_keys else _utf8(key, limits.CATEGORY_BYTES, "category")
+
+    def text(self, value: object) -> bytes:
+        """A text's words; empty if it is missing."""
+        text = "" if value is None else str(scalar(value, "text"))
+        _utf8(text, limits.TEXT_BYTES, "text")
+        return b"" if self.missing_keys and key_of(text) in self.missing_keys else words_of(text).encode()
+
+
+class Targets:
+    """Turns one body's labels into `Batch.targets`, and collects `Batch.labels` where classes can grow."""
+
+    __slots__ = ("_codes", "_columns", "labels")
+
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
+        self._codes = columns.class_codes or {}
+        self.labels: list[Label] = []
+
+    def code(self, value: object) -> float:
+        if value is None or value == "":
+            raise Invalid("the label is missing", code="missing_label")
+        if self._columns.regression:
+            number = finite(value)
+            if number in self._columns.missing_numbers:
+                raise Invalid(f"the label {shown(value)} is declared to mean missing", code="missing_label")
+            return number
+        label = scalar(value, "a label")
+        key = key_of(label)
+        code = self._codes.get(key)
+        if code is not None:
+            return code
+        if self._columns.classes:
+            raise _unknown_label(label, self._columns.classes)
+        return self._add(key, label)
+
+    def _add(self, key: str, label: Label) -> int:
+        if not key:
+            raise Invalid("the label is blank", code="missing_label")
+        if len(key) > limits.LABEL_CHARS or (isinstance(label, int) and abs(label) >= 2**63):
+            raise Invalid(f"the label {shown(label)} is too long", code="too_long")
+        _utf8(key, 4 * limits.LABEL_CHARS, "label")
+        if len(self.labels) == limits.CLASSES:
+            raise Invalid(f"a model has at most {limits.CLASSES} classes", code="too_many_classes")
+        code = self._codes[key] = len(self.labels)
+        self.labels.append(label.strip() if isinstance(label, str) else label)
+        return code
+
+
+def finite(value: object) -> float:
+    if not isinstance(value, int | float):
+        raise Invalid(f"expected a number, got {shown(value)}", code="not_a_number")
+    with suppress(OverflowError):
+        if math.isfinite(value):
+            return float(value)
+    raise Invalid(f"{shown(value)} is not a finite number", code="not_finite")
+
+
+def scalar(value: object, expected: str) -> Label:
+    if isinstance(value, float):
+        return finite(value)
+    if isinstance(value, int | str):
+        return value
+    raise Invalid(f"expected {expected}, got {shown(value)}", code="wrong_type")
+
+
+def sample_weight(value: object) -> float:
+    weight = 1.0 if value is None else finite(value)
+    if not 0 <= weight <= limits.SAMPLE_WEIGHT:
+        raise Invalid(f"a weight is from 0 to {limits.SAMPLE_WEIGHT:g}, got {weight:g}", code="bad_weight")
+    return weight
+
+
+def prediction_id(value: object) -> str:
+    """Ids are text; the integer 7 is the id "7"."""
+    if isinstance(value, bool) or not isinstance(value, int | str) or value == "":
+        raise Invalid(f"an id is text or an integer, got {shown(value)}", code="bad_id")
+    text = str(value)
+    if len(text) > limits.ID_CHARS:
+        raise Invalid(f"an id has at most {limits.ID_CHARS} characters", code="too_long")
+    _utf8(text, 4 * limits.ID_CHARS, "id")
+    return text
+
+
+def _utf8(text: str, max_bytes: int, what: str) -> bytes:
+    try:
+        encoded = text.encode()
+    except UnicodeEncodeError:
+        raise Invalid(f"the {what} is not valid Unicode", code="wrong_type") from None
+    if len(encoded) > max_bytes:
+        raise Invalid(f"the {what} has {len(encoded)} bytes; the limit is {max_bytes}", code="too_long")
+    return encoded
+
+
+def _unknown_label(label: Label, classes: Sequence[Label]) -> Invalid:
+    detail = f"the label {shown(label)} is not one of the model's classes {shown(classes, 200)}"
+    if len(classes) == 2:
+        example = {"0": "[0, 1]", "-1": "[-1, 1]"}.get(key_of(label), "[negative, positive]")
+        detail += f'; to use other labels, create the model with "classes": {example}'
+    return Invalid(detail, code="unknown_label")

@@ -1,0 +1,296 @@
+"""What the service answers. Fields that do not apply are left out of a reply."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from tricklefit.schema import KeyRequest, ModelSpec, Task
+from tricklefit.values import Label
+
+ModelState = Literal["idle", "learning", "paused", "no_worker", "damaged"]
+LabelStatus = Literal["accepted", "repeated", "conflict", "unknown", "expired"]
+IdStatus = Literal["kept", "repeated", "conflict"]
+
+
+class Problem(BaseModel):
+    """An RFC 9457 problem document."""
+
+    model_config = ConfigDict(extra="allow")
+
+    title: str
+    status: int
+    code: str
+    detail: str
+    row: int | None = Field(None, description="Counted from 0, among the body's samples.")
+    line: int | None = Field(None, description="Counted from 1, in a CSV or NDJSON body.")
+    field: str | None = None
+    accepted: int | None = Field(None, description="`/stream`: samples queued before the fault.")
+
+
+class RejectedRow(BaseModel):
+    code: str
+    detail: str
+    row: int | None = None
+    line: int | None = None
+    field: str | None = None
+
+
+class Queued(BaseModel):
+    position: int
+    warning: str | None = Field(None, description="Why the queue is not moving, if it is not.")
+
+
+class BodyNotes(BaseModel):
+    ignored_columns: list[str] | None = None
+    rejected: int | None = Field(None, description="With `on_error=skip`: how many rows were left out.")
+    errors: list[RejectedRow] | None = Field(None, description="The first of those rows.")
+
+
+class Accepted(Queued, BodyNotes):
+    accepted: int
+
+
+class LabelResult(BaseModel):
+    id: str
+    status: LabelStatus
+
+
+class LabelsAccepted(Accepted):
+    results: list[LabelResult]
+
+
+class TraceStep(BaseModel):
+    """`net` and `output` are from before the step, `weights` and `bias` from after it."""
+
+    epoch: int
+    x: list[float | None]
+    target: Label
+    net: float | list[float]
+    output: Label | None
+    weights: list[float] | list[list[float]]
+    bias: float | list[float]
+
+
+class FitResult(Queued, BodyNotes):
+    status: Literal["queued", "done", "failed"]
+    poll: str | None = Field(None, description="Where to ask for the result.")
+    converged: bool | None = None
+    epochs: int | None = None
+    skipped_steps: int | None = Field(None, description="Steps left out because they would overflow.")
+    classes: list[Label] | None = None
+    trace: list[TraceStep] | None = None
+    trace_truncated: bool | None = None
+    error: str | None = None
+
+
+class RankedClass(BaseModel):
+    y: Label
+    score: float
+    probability: float | None = None
+
+
+class Explanation(BaseModel):
+    """`bias` plus the contributions is the score (multiclass: of the predicted class)."""
+
+    bias: float
+    contributions: dict[str, float]
+
+
+class Prediction(BaseModel):
+    """Each field but `position`, `classes` and `ignored_columns` is a list for a batch."""
+
+    y: Any = Field(description="A label, a number, or null if undecided; all scores for multiclass identity.")
+    score: float | list[float | None] | None = Field(description="The net (multiclass: of the best class).")
+    position: int
+    probability: float | list[float | None] | None = Field(
+        None, description="Of the positive class (multiclass: of the best class)."
+    )
+    classes: list[Label] | None = None
+    top: list[RankedClass] | list[list[RankedClass]] | None = None
+    explanation: Explanation | list[Explanation] | None = None
+    interval: list[float] | list[list[float]] | None = None
+    id_status: IdStatus | list[IdStatus] | None = None
+    ignored_columns: list[str] | None = None
+
+
+class Weights(BaseModel):
+    weights: list[float] | list[list[float]]
+    bias: float | list[float]
+    features: list[str]
+    classes: list[Label] | None = None
+    position: int
+    next_offset: int | None = Field(None, description="Present when more features follow.")
+
+
+class StrongWeight(BaseModel):
+    feature: str
+    label: Label | None = None
+    weight: float = Field(description="In the feature's own units.")
+    strength: float = Field(description="The weight for one typical step of the feature; the sort key.")
+
+
+class StrongestWeights(BaseModel):
+    weights: list[StrongWeight]
+    position: int
+
+
+class ClassScores(BaseModel):
+    label: Label
+    support: int
+    precision: float
+    recall: float
+    f1: float
+
+
+class Scores(BaseModel):
+    samples: int
+    accuracy: float | None = None
+    macro_f1: float | None = None
+    log_loss: float | None = None
+    auc: float | None = None
+    mae: float | None = None
+    rmse: float | None = None
+    r2: float | None = None
+    baselines: dict[str, float] = Field(
+        {}, description="Accuracy of `majority` and `last_label`, or MAE of `mean` and `last_label`."
+    )
+    per_class: list[ClassScores] | None = None
+    confusion: list[list[int]] | None = Field(
+        None, description="Rows are true classes and columns predicted ones, in the order of `per_class`."
+    )
+
+
+class Metrics(Scores):
+    recent: Scores | None = None
+
+
+class CurvePoint(BaseModel):
+    """Accuracy or MAE over the stretch that ends at `samples`."""
+
+    samples: int
+    model: float
+    naive: float = Field(description="The majority class, or the mean.")
+    last_label: float
+
+
+class DriftEvent(BaseModel):
+    """Accuracy or MAE before and after a change noticed at `samples`."""
+
+    samples: int
+    before: float
+    after: float
+
+
+class MetricsReport(BaseModel):
+    metrics: Metrics
+    history: list[CurvePoint]
+    drift: list[DriftEvent]
+    recent_predictions: list[tuple[float, float]] | None = Field(
+        None, description="Regression: the latest (target, prediction) pairs."
+    )
+    position: int
+
+
+class Evaluation(BodyNotes):
+    metrics: Scores
+    position: int
+
+
+class Candidate(BaseModel):
+    name: str
+    rule: str
+    params: dict[str, Any]
+    loss: float
+    share: float = Field(description="Its part in what is served.")
+
+
+class Progress(BaseModel):
+    state: ModelState
+    accepted: int
+    learned: int
+    skipped: int
+    position: int = Field(description="The last position that is learned.")
+    backlog: int = Field(description="Positions that wait in the queue.")
+    backlog_bytes: int
+    pending: int = Field(description="Predictions that wait for a label.")
+    warning: str | None = None
+
+
+class ModelSummary(Progress):
+    name: str
+    rule: str
+    task: Task
+    recent: float | None = Field(None, description="Recent accuracy, or MAE for regression.")
+
+
+class ModelPage(BaseModel):
+    models: list[ModelSummary]
+    total: int
+    next: str | None = None
+    incomplete: bool = Field(False, description="A shard did not answer, so its models are not listed.")
+
+
+class ModelInfo(Progress, ModelSpec):
+    model_config = ConfigDict(extra="ignore", json_schema_extra=None)
+
+    id: str = Field(description="Differs each time a name is used anew.")
+    known_classes: list[Label] | None = None
+    metrics: Metrics
+    skip_reasons: dict[str, int]
+    capped_steps: int
+    expired: int = Field(description="Predictions whose label never came.")
+    dropped: int = Field(description="Those of them that had no default label to learn.")
+    state_bytes: int
+    features_seen: int
+    full: bool = Field(description="The state is at its byte budget, so new features are passed over.")
+    leader: str | None = None
+    candidates: list[Candidate] | None = None
+
+
+class Snapshot(BaseModel):
+    id: str
+    position: int
+    samples: int = Field(description="Its place on the learning curve.")
+    created: float = Field(description="Unix time.")
+    bytes: int
+    automatic: bool
+    note: str = ""
+
+
+class SnapshotList(BaseModel):
+    snapshots: list[Snapshot]
+
+
+class RuleInfo(BaseModel):
+    name: str
+    summary: str
+    tasks: list[Task]
+    scale: bool
+    probabilities: bool
+    params: dict[str, Any] = Field(description="A JSON Schema for each param, with its default.")
+
+
+class RuleList(BaseModel):
+    rules: list[RuleInfo]
+
+
+class KeyInfo(KeyRequest):
+    model_config = ConfigDict(extra="ignore")
+
+    id: str
+    created: float
+
+
+class NewKey(KeyInfo):
+    key: str = Field(description="Shown this once; only a hash is stored.")
+
+
+class KeyList(BaseModel):
+    keys: list[KeyInfo]
+
+
+class Readiness(BaseModel):
+    ready: bool
+    redis: bool
+    compiled: bool
+    workers: int

@@ -1,0 +1,193 @@
+"""What users send: model specs, commands and query options."""
+
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    model_validator,
+)
+
+from tricklefit import limits
+from tricklefit.values import key_of
+
+Task = Literal["binary", "multiclass", "regression"]
+FeatureType = Literal["number", "category", "text"]
+Scope = Literal["predict", "learn", "admin"]
+
+ModelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$")]
+FeatureName = Annotated[str, Field(min_length=1, max_length=limits.NAME_CHARS)]
+LabelValue = (
+    StrictBool
+    | Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)]
+    | StrictFloat
+    | Annotated[StrictStr, Field(min_length=1, max_length=limits.LABEL_CHARS)]
+)
+SampleWeight = Annotated[float, Field(ge=0, le=limits.SAMPLE_WEIGHT)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+
+class LateLabels(Strict):
+    wait_seconds: float = Field(gt=0, le=366 * 86400, description="How long a prediction awaits its label.")
+    default: LabelValue | None = Field(None, description="The label learned when none came in time.")
+
+
+class ModelSpec(Strict):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {"name": "and", "rule": "perceptron", "features": 2, "params": {"learning_rate": 1}},
+                {"name": "tickets", "task": "multiclass", "features": {"body": "text", "age": "number"}},
+            ]
+        }
+    )
+
+    name: ModelName
+    rule: str = Field("auto", description="A name from `GET /v1/rules`.")
+    task: Task | None = Field(None, description="Implied by the rule or by `classes` where they settle it.")
+    features: (
+        Annotated[StrictInt, Field(ge=1, le=limits.FEATURES)]
+        | Annotated[list[FeatureName], Field(min_length=1, max_length=limits.FEATURES)]
+        | Annotated[dict[FeatureName, FeatureType], Field(min_length=1, max_length=limits.FEATURES)]
+    ) = Field(description="A count, a list of names (numbers), or names with types.")
+    classes: list[LabelValue] | None = Field(
+        None,
+        min_length=2,
+        max_length=limits.CLASSES,
+        description="Binary: [negative, positive]. Multiclass: a closed list, or none to let classes grow.",
+    )
+    params: dict[str, Any] = Field({}, description="The rule's own, each with a default.")
+    scale: bool | None = Field(None, description="Standardise numbers online. The default is the rule's.")
+    crosses: list[Annotated[list[FeatureName], Field(min_length=2, max_length=4)]] = Field(
+        [], max_length=limits.CROSSES, description="Groups of categories whose combination is a feature."
+    )
+    missing: list[LabelValue] = Field([], max_length=32, description="Feature values that mean 'missing'.")
+    class_weights: dict[str, SampleWeight] = Field({}, max_length=limits.CLASSES)
+    late_labels: LateLabels | None = None
+
+    @property
+    def feature_types(self) -> dict[str, FeatureType]:
+        if isinstance(self.features, dict):
+            return self.features
+        if isinstance(self.features, int):
+            return {f"x{number + 1}": "number" for number in range(self.features)}
+        return dict.fromkeys(self.features, "number")
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if isinstance(self.features, list):
+            _refuse_repeats("features", self.features)
+        class_keys = [key_of(label) for label in self.classes or []]
+        _refuse_repeats("classes", class_keys)
+        if "" in class_keys:
+            raise ValueError("classes: a label cannot be blank")
+        types = self.feature_types
+        for cross in self.crosses:
+            _refuse_repeats("crosses", cross)
+            for name in cross:
+                if types.get(name) != "category":
+                    raise ValueError(f"crosses: {name!r} is not a category feature")
+        return self
+
+
+def _refuse_repeats(field: str, names: list[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{field}: {name!r} is there {count} times")
+
+
+class ParamsChange(Strict):
+    params: dict[str, Any] = Field(examples=[{"learning_rate": 0.5}])
+
+
+class SnapshotRequest(Strict):
+    note: str = Field("", max_length=200)
+
+
+class RestoreRequest(Strict):
+    snapshot: str = Field(max_length=64)
+
+
+class CloneRequest(Strict):
+    name: ModelName = Field(description="The new model's name.")
+    snapshot: str | None = Field(None, max_length=64, description="Clone this, not the current state.")
+
+
+class KeyRequest(Strict):
+    scope: Scope = Field(description="`learn` includes `predict`, and `admin` includes both.")
+    models: list[ModelName] | None = Field(None, min_length=1, max_length=1000)
+    note: str = Field("", max_length=200)
+
+
+class TimeoutOptions(Strict):
+    timeout: float = Field(120, ge=0, le=limits.WAIT_SECONDS, description="Seconds to wait at most.")
+
+
+class WaitOptions(TimeoutOptions):
+    wait: bool = Field(False, description="Reply once the write is learned.")
+
+
+class ReadOptions(TimeoutOptions):
+    min_position: int = Field(0, ge=0, description="Wait until the model includes this position.")
+
+
+class CsvOptions(Strict):
+    separator: str | None = Field(None, min_length=1, max_length=1, description="CSV; found if not given.")
+    decimal: Literal[".", ","] | None = Field(None, description="CSV; needed only where it is ambiguous.")
+    encoding: str | None = Field(None, max_length=40, description="CSV; UTF-8 if not given.")
+
+
+class LabelledOptions(CsvOptions):
+    target: str = Field("y", description="Tables: the label column.")
+    weight: str | None = Field(None, description="Tables: the column of sample weights.")
+    on_error: Literal["refuse", "skip"] = Field("refuse", description="`skip` takes the good rows.")
+
+
+class SamplesOptions(LabelledOptions, WaitOptions):
+    shuffle: bool = Field(False, description="Queue this body's rows in a fixed pseudo-random order.")
+
+
+class FitOptions(SamplesOptions):
+    max_epochs: int = Field(1000, ge=1, le=limits.EPOCHS)
+    tolerance: float = Field(1e-6, ge=0)
+    trace: bool = Field(False, description="Record every step. For models of number features.")
+
+
+class EvaluateOptions(LabelledOptions, ReadOptions):
+    pass
+
+
+class PredictOptions(CsvOptions, ReadOptions):
+    output: Literal["threshold", "identity"] | None = Field(None, description="The default is the task's.")
+    top_k: int | None = Field(None, ge=1, le=limits.CLASSES, description="List the likeliest classes.")
+    threshold: float | None = Field(
+        None, description="Positive from this probability up, or from this score where there is none."
+    )
+    explain: bool = Field(False, description="Give each feature's contribution to the score.")
+    interval: float | None = Field(None, gt=0, lt=1, description="Coverage of a prediction interval.")
+    id: str | None = Field(None, description="Tables: the column of ids for late labels.")
+
+
+class WeightsOptions(ReadOptions):
+    offset: int = Field(0, ge=0, description="The first feature of the page.")
+    limit: int | None = Field(None, ge=1, description="Features on the page; by default all that fit.")
+
+
+class StrongestOptions(ReadOptions):
+    limit: int = Field(20, ge=1, le=1000)
+    label: str | None = Field(None, description="Multiclass: only this class.")
+
+
+class ListOptions(Strict):
+    search: str = Field("", max_length=128, description="Part of a name, in any letter case.")
+    after: str = Field("", max_length=128, description="The `next` of the page before.")
+    limit: int = Field(100, ge=1, le=1000)

@@ -1,0 +1,1 @@
+"""Tables (CSV, Arrow, Parquet) read into batches."""

@@ -1,0 +1,46 @@
+"""What makes two labels, categories or texts the same, whatever format they came in."""
+
+import re
+import unicodedata
+
+Label = bool | int | float | str
+
+_TRUTH = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
+_WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]*)\.0")
+
+
+def key_of(value: Label) -> str:
+    """The identity of a label or category: 1, 1.0, "1" and true share one; "007" keeps its own."""
+    if isinstance(value, str):
+        text = value.strip()
+        if text.endswith(".0") and _WHOLE_FLOAT.fullmatch(text):
+            return text[:-2]
+        return _TRUTH.get(text, text)
+    if isinstance(value, float) and not value.is_integer():
+        return repr(value)
+    return str(int(value))
+
+
+class _Spacing(dict[int, str]):
+    """A `str.translate` table that puts spaces between words, filled as characters are met."""
+
+    def __missing__(self, code_point: int) -> str:
+        char = chr(code_point)
+        kind = unicodedata.category(char)[0]
+        if kind in "PZC":
+            spaced = " "
+        elif kind == "S" or unicodedata.east_asian_width(char) == "W":
+            # Symbols, and scripts written without spaces, count a character as a word.
+            spaced = f" {char} "
+        else:
+            spaced = char
+        self[code_point] = spaced
+        return spaced
+
+
+_SPACING = _Spacing()
+
+
+def words_of(text: str) -> str:
+    """The text as case-folded words with one space between them."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().translate(_SPACING).split())

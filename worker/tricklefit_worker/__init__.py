@@ -1,0 +1,1 @@
+"""The worker: takes a model's turn, learns from its queue and commits."""
