@@ -11,24 +11,28 @@ class Settings(BaseSettings):
         env_prefix="TRICKLEFIT_", env_ignore_empty=True, hide_input_in_errors=True
     )
 
-    redis_url: str = Field("redis://127.0.0.1:6379", repr=False)
-    allow_data_loss: bool = False
+    redis_url: str = Field(
+        "redis://127.0.0.1:6379", repr=False, description="A single Redis, a cluster or Sentinels."
+    )
+    allow_data_loss: bool = Field(False, description="Accept a Redis that could lose acknowledged samples.")
 
-    host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
-    processes: int = Field(1, ge=1)
-    api_key: SecretStr | None = None
-    allow_open: bool = False
-    allowed_hosts: str = ""
+    host: str = Field("127.0.0.1", description="The address to listen on. Beyond loopback, set an API key.")
+    port: int = Field(8000, ge=0, le=65535, description="The port to listen on.")
+    processes: int = Field(1, ge=1, description="API processes that share the port.")
+    api_key: SecretStr | None = Field(None, description="The admin key. Once set, every request needs a key.")
+    allow_open: bool = Field(False, description="Listen beyond loopback with no API key.")
+    allowed_hosts: str = Field("", description="Further host names, comma separated, accepted with no key.")
 
-    max_body_bytes: int = Field(64 * MIB, ge=1)
-    max_backlog_bytes: int = Field(256 * MIB, ge=1)
-    max_pending: int = Field(2_000_000, ge=1)
-    max_pending_bytes: int = Field(1024 * MIB, ge=1)
-    cache_bytes: int = Field(1024 * MIB, ge=1)
+    max_body_bytes: int = Field(64 * MIB, ge=1, description="The largest request body.")
+    max_backlog_bytes: int = Field(256 * MIB, ge=1, description="Queued bytes per model, before 429.")
+    max_pending: int = Field(2_000_000, ge=1, description="Predictions per model that await a label.")
+    max_pending_bytes: int = Field(1024 * MIB, ge=1, description="The bytes that those may take.")
+    cache_bytes: int = Field(1024 * MIB, ge=1, description="Model state that each process keeps in memory.")
 
-    lease_seconds: float = Field(6, ge=0.2)
-    snapshot_seconds: float = Field(300, gt=0)
-    snapshot_bytes: int = Field(256 * MIB, ge=0)
+    lease_seconds: float = Field(6, ge=0.2, description="How long a silent worker keeps its models.")
+    snapshot_seconds: float = Field(300, gt=0, description="The time between automatic snapshots.")
+    snapshot_bytes: int = Field(
+        256 * MIB, ge=0, description="The budget for automatic snapshots; 0 for none."
+    )
 
-    log_level: str = "INFO"
+    log_level: str = Field("INFO", pattern="(?i)^(debug|info|warning|error)$", description="DEBUG to ERROR.")

@@ -1,0 +1,76 @@
+# docker compose up --build --wait            the service, at http://127.0.0.1:8000
+# docker compose up --wait --scale worker=4   more workers
+name: tricklefit
+
+x-tricklefit: &tricklefit
+  build: .
+  init: true
+  restart: unless-stopped
+  stop_grace_period: 30s
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  depends_on:
+    redis:
+      condition: service_healthy
+
+x-healthcheck: &healthcheck
+  interval: 15s
+  timeout: 15s
+  retries: 3
+  start_period: 120s
+
+services:
+  redis:
+    image: redis:8
+    command: [
+      redis-server,
+      --appendonly, "yes",
+      --appendfsync, always,
+      --maxmemory-policy, noeviction,
+      --save, "",
+      --auto-aof-rewrite-min-size, 512mb,
+      --rdbcompression, "no",
+      --maxmemory, "${TRICKLEFIT_REDIS_MEMORY:-2gb}",
+    ]
+    restart: unless-stopped
+    volumes: ["redis-data:/data"]
+    networks: [queue]
+    healthcheck:
+      <<: *healthcheck
+      # While it loads its data, Redis answers with an error, and redis-cli exits with 0 all the same.
+      test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]
+
+  api:
+    <<: *tricklefit
+    command: [api]
+    environment:
+      TRICKLEFIT_REDIS_URL: redis://redis:6379
+      TRICKLEFIT_HOST: 0.0.0.0
+      TRICKLEFIT_API_KEY: ${TRICKLEFIT_API_KEY:-}
+      # Safe only because the port is published on loopback. Before you publish it further, remove this
+      # line and set TRICKLEFIT_API_KEY.
+      TRICKLEFIT_ALLOW_OPEN: "true"
+      TRICKLEFIT_ALLOWED_HOSTS: api
+    ports: ["127.0.0.1:${TRICKLEFIT_PORT:-8000}:8000"]
+    networks: [default, queue]
+    healthcheck:
+      <<: *healthcheck
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]
+
+  worker:
+    <<: *tricklefit
+    command: [worker]
+    environment:
+      TRICKLEFIT_REDIS_URL: redis://redis:6379
+    networks: [queue]
+    healthcheck:
+      <<: *healthcheck
+      test: [CMD, tricklefit, worker, --check]
+
+networks:
+  # Redis has no password, so only these three services can reach it.
+  queue:
+    internal: true
+
+volumes:
+  redis-data:
