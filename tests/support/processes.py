@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 
 import httpx2
 
+from tests.support.main_job import connect
 from tests.support.ports import ReservedPort
 from tests.support.waiting import wait_until
 from tricklefit.cli.supervisor.process import TRICKLEFIT, GuardedProcess
@@ -28,7 +29,8 @@ def clean_environment(**settings: object) -> dict[str, str]:
 def readiness(url: str) -> dict | None:
     """The body of /readyz, or None unless that is a 200."""
     try:
-        reply = httpx2.get(f"{url}/readyz", trust_env=False, verify=False)  # Skips loading certificates.
+        with connect(url) as http:
+            reply = http.get("/readyz")
     except httpx2.TransportError:
         return None
     return reply.json() if reply.status_code == 200 else None

@@ -110,8 +110,8 @@ class RedisCluster:
 
     def owner_of(self, slot: int) -> RedisServer:
         ranges = self.nodes[0].call("CLUSTER", "SLOTS")
-        port = next(primary[1] for first, last, primary, *_ in ranges if first <= slot <= last)
-        return next(node for node in self.nodes if node.port == port)
+        owner = next(primary[2] for first, last, primary, *_ in ranges if first <= slot <= last)
+        return next(node for node in self.nodes if node.call("CLUSTER", "MYID") == owner)
 
     def node_for(self, key: bytes | str) -> RedisServer:
         return self.owner_of(self.slot_of(key))
