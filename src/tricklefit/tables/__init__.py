@@ -1,1 +1,5 @@
 """Tables (CSV, Arrow, Parquet) read into batches."""
+
+from tricklefit.tables.reading import MEDIA_TYPES, read_table
+
+__all__ = ["MEDIA_TYPES", "read_table"]

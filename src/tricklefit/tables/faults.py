@@ -1,0 +1,55 @@
+"""The bad rows of one table. They are found a column at a time, and only the first few are put into words."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricklefit import limits
+from tricklefit.errors import TricklefitError
+
+Rows = NDArray[np.intp]
+Check = Callable[[int], object]
+"""Raises the error of a row that is known to be bad."""
+Report = Callable[[Rows, Check], None]
+
+
+class Faults:
+    def __init__(self, rows: int, lines_of: Callable[[list[int]], Sequence[int]] | None = None) -> None:
+        self.count = 0
+        self._bad = np.zeros(rows, np.bool_)
+        self._lines_of = lines_of
+        self._earliest: list[tuple[int, str | None, Check]] = []
+
+    def add(self, rows: Rows, field: str | None, check: Check) -> None:
+        """`rows` ascend. A row keeps the first fault that is found in it."""
+        if not len(rows):
+            return
+        fresh = rows[~self._bad[rows]]
+        self._bad[fresh] = True
+        self.count += len(fresh)
+        self._earliest += [(row, field, check) for row in fresh[: limits.REPORTED_ROWS].tolist()]
+        self._earliest.sort(key=lambda fault: fault[0])
+        del self._earliest[limits.REPORTED_ROWS :]
+
+    def reporter(self, field: str, subset: Rows | None = None) -> Report:
+        """For code that sees one column, or only the rows `subset` of it."""
+        if subset is None:
+            return lambda rows, check: self.add(rows, field, check)
+        return lambda rows, check: self.add(
+            subset[rows], field, lambda row: check(int(np.searchsorted(subset, row)))
+        )
+
+    def good_rows(self) -> Rows:
+        return np.flatnonzero(~self._bad)
+
+    def first(self, most: int = limits.REPORTED_ROWS) -> list[TricklefitError]:
+        faults = self._earliest[:most]
+        lines = self._lines_of([row for row, _, _ in faults]) if self._lines_of else [None] * len(faults)
+        errors = []
+        for (row, field, check), line in zip(faults, lines, strict=True):
+            try:
+                check(row)
+            except TricklefitError as error:
+                errors.append(type(error)(error.detail, code=error.code, row=row, line=line, field=field))
+        return errors

@@ -1,0 +1,60 @@
+"""Tables written in each format, and what the scalar functions make of the same rows."""
+
+import io
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from tricklefit import media
+from tricklefit.batch import Batch, Parsed
+from tricklefit.columns import Columns, Targets
+from tricklefit.schema import LabelledOptions, ModelSpec, PredictOptions
+from tricklefit.tables import read_table
+
+FORMATS = [media.CSV, media.ARROW, media.PARQUET]
+
+
+def columns_of(features: Any, task: str = "multiclass", **spec: Any) -> Columns:
+    return Columns(ModelSpec(name="m", features=features, task=task, **spec))
+
+
+def write(table: pa.Table, media_type: str, **options: Any) -> bytes:
+    sink = io.BytesIO()
+    if media_type == media.CSV:
+        pyarrow.csv.write_csv(table, sink)
+    elif media_type == media.PARQUET:
+        pyarrow.parquet.write_table(table, sink, **options)
+    else:
+        with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+            writer.write_table(table)
+    return sink.getvalue()
+
+
+def labelled(body: bytes | str, columns: Columns, media_type: str = media.CSV, **options: Any) -> Parsed:
+    body = body.encode() if isinstance(body, str) else body
+    return read_table(body, media_type, columns, LabelledOptions(**options))
+
+
+def unlabelled(body: str, columns: Columns, **options: Any) -> Parsed:
+    return read_table(body.encode(), media.CSV, columns, PredictOptions(**options))
+
+
+def by_scalars(rows: list[dict[str, Any]], columns: Columns) -> Batch:
+    targets = Targets(columns)
+    cells = [[getattr(columns, columns.types[name])(row[name]) for name in columns.strings] for row in rows]
+    return Batch(
+        np.array([[columns.number(row[name]) for name in columns.numbers] for row in rows], np.float64),
+        np.array([[len(cell) for cell in row] for row in cells], np.int32),
+        np.frombuffer(b"".join(cell for row in cells for cell in row), np.uint8),
+        np.array([targets.code(row["y"]) for row in rows], np.float64),
+        targets.labels,
+    )
+
+
+def bits(batch: Batch) -> list[Any]:
+    arrays = [batch.numbers, batch.lengths, batch.chars, batch.targets]
+    assert all(array.flags.c_contiguous for array in arrays)
+    return [[(array.dtype, array.shape, array.tobytes()) for array in arrays], list(batch.labels)]
