@@ -1,6 +1,7 @@
 """One tree of errors, raised by the service and raised again by the client."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 
 class TricklefitError(Exception):
@@ -13,6 +14,13 @@ class TricklefitError(Exception):
         self.detail = detail
         self.code = code or self.code
         self.where = {key: value for key, value in where.items() if value is not None}
+
+    def at(self, **where: Any) -> Self:
+        """The same error with its place, which also leads the message."""
+        place = ", ".join(f"{key} {shown(value)}" for key, value in where.items() if value is not None)
+        return type(self)(
+            f"{place}: {self.detail}" if place else self.detail, code=self.code, **self.where | where
+        )
 
 
 class Malformed(TricklefitError):
@@ -85,3 +93,15 @@ def shown(value: object, limit: int = 60) -> str:
     """A user's value, quoted and cut to a length that suits a message."""
     text = repr(value)
     return text if len(text) <= limit else f"{text[:limit]}..."
+
+
+def from_validation(errors: Sequence[Mapping[str, Any]], *within: str) -> Invalid:
+    """Pydantic's errors as one of ours. Of a union's branches, the one that matched furthest is reported."""
+    first = errors[0]["loc"][:1]
+    branches = [error for error in errors if error["loc"][:1] == first]
+    error = max(branches, key=lambda error: (len(error["loc"]), not error["type"].endswith("_type")))
+    steps = (str(step) for step in (*within, *error["loc"]))
+    field = ".".join(step[:60] for step in steps if "[" not in step and not step.startswith("constrained-"))
+    if error["type"] == "extra_forbidden":
+        return Invalid("there is no such field", code="unknown_field").at(field=field)
+    return Invalid(error["msg"].removeprefix("Value error, ")).at(field=field or None)

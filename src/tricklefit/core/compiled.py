@@ -1,0 +1,121 @@
+"""How kernels are compiled and cached.
+
+Kernels check no bounds and allocate nothing: their callers size every array.
+"""
+
+import logging
+import os
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast, get_args, get_type_hints
+
+import numba
+import numpy as np
+import platformdirs
+import xxhash
+from filelock import FileLock
+from numba import types
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# A kernel's signature is read from its annotations. Inputs may be views of a read-only queue entry.
+Vector = Annotated[NDArray[np.float64], types.float64[::1]]
+Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
+Cube = Annotated[NDArray[np.float64], types.float64[:, :, ::1]]
+Indices = Annotated[NDArray[np.int32], types.int32[::1]]
+IndexMatrix = Annotated[NDArray[np.int32], types.int32[:, ::1]]
+Counts = Annotated[NDArray[np.int64], types.int64[::1]]
+CountMatrix = Annotated[NDArray[np.int64], types.int64[:, ::1]]
+Hashes = Annotated[NDArray[np.uint64], types.uint64[::1]]
+Bytes = Annotated[NDArray[np.uint8], types.uint8[::1]]
+InputVector = Annotated[NDArray[np.float64], types.Array(types.float64, 1, "C", readonly=True)]
+InputMatrix = Annotated[NDArray[np.float64], types.Array(types.float64, 2, "C", readonly=True)]
+InputLengths = Annotated[NDArray[np.int32], types.Array(types.int32, 2, "C", readonly=True)]
+InputBytes = Annotated[NDArray[np.uint8], types.Array(types.uint8, 1, "C", readonly=True)]
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+# Without numba's runtime there is no reference counting, which would cost more than a narrow update.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+def inline(function: Function) -> Function:
+    """A helper for kernels, which does its arithmetic in the order written."""
+    return cast(Function, register_jitable(forceinline=True, fastmath=False, **_OPTIONS)(function))
+
+
+def vectorised(function: Function) -> Function:
+    """A helper whose sums may be regrouped for SIMD. Full fastmath would assume that there is no NaN."""
+    regroup = {"reassoc", "contract"}
+    return cast(Function, register_jitable(forceinline=True, fastmath=regroup, **_OPTIONS)(function))
+
+
+class Kernel(Generic[Arguments, Result]):
+    """A function compiled on first use, for the one signature that its annotations give."""
+
+    def __init__(self, function: Callable[Arguments, Result], **annotations: Any) -> None:
+        self._function = function
+        self._annotations = annotations
+        self._compiled: Callable[Arguments, Result] | None = None
+        _KERNELS.append(self)
+
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return (self._compiled or self.compile())(*args, **kwargs)
+
+    def compile(self) -> Callable[Arguments, Result]:
+        if self._compiled is None:
+            hints = get_type_hints(self._function, include_extras=True) | self._annotations
+            signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+            # The lock lets processes that start together share the work rather than repeat it.
+            with FileLock(_cache_folder() / f"{self._function.__qualname__}.lock"):
+                jit = numba.njit([signature], cache=True, nogil=True, **_OPTIONS)
+                self._compiled = jit(self._function)
+        return self._compiled
+
+
+_KERNELS: list[Kernel[..., Any]] = []
+
+
+def compile_all(*, backwards: bool = False) -> None:
+    """Load or compile every kernel. Two processes that go in opposite directions halve a first start."""
+    import tricklefit.core.model  # noqa: F401  (defines the kernels)
+
+    for kernel in reversed(_KERNELS) if backwards else _KERNELS:
+        kernel.compile()
+
+
+def _numba_type(hint: Any) -> Any:
+    if isinstance(hint, np.dtype):
+        return numba.from_dtype(hint)[::1]
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    if get_args(hint):
+        return get_args(hint)[1]
+    members = [_numba_type(member) for member in get_type_hints(hint, include_extras=True).values()]
+    return types.BaseTuple.from_types(members, hint)
+
+
+@cache
+def _cache_folder() -> Path:
+    """Keyed on every source that holds compiled code, since numba itself misses edits to helpers."""
+    digest = xxhash.xxh3_64(numba.__version__.encode())
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
+        text = source.read_bytes()
+        if b"@inline" in text or b"@Kernel" in text:
+            digest.update(text)
+    root = Path(os.environ.get("TRICKLEFIT_CACHE_DIR") or platformdirs.user_cache_path("tricklefit"))
+    folder = root / "kernels" / digest.hexdigest()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        logging.getLogger(__name__).warning("compiling at every start: set TRICKLEFIT_CACHE_DIR (%s)", error)
+        folder = Path(tempfile.mkdtemp(prefix="tricklefit-kernels-"))
+    # The variable is there for numba's reloads of its configuration.
+    numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = str(folder)
+    return folder

@@ -1,0 +1,148 @@
+"""One rule with its weights. A model has one learner, or several under `auto`."""
+
+import numpy as np
+
+from tricklefit.batch import Floats
+from tricklefit.core import gaussian, learning
+from tricklefit.core import table as layout
+from tricklefit.core.encoding import Encoded
+from tricklefit.core.rule import InitialWeights, Params, Rule
+from tricklefit.core.state import State, require, within
+from tricklefit.core.table import Table, Weights
+from tricklefit.schema import Task
+
+RUN_BYTES = 8
+_RANDOM_WEIGHTS = 0.05
+_NOTES = 4
+# A run that grows to n cells has moved through rooms that add up to less than 4n.
+_ROOM_PER_CELL = 4
+
+
+class Learner:
+    def __init__(
+        self, state: State, name: str, rule: Rule, params: Params, task: Task, width: int, cell_bytes: int
+    ) -> None:
+        self.name, self.rule = name, rule
+        self._kernel = rule.kernels[task]
+        self.set_params(params)
+        self._blank = np.array(params.blank_planes())
+        self._cell_budget = cell_bytes // (self._blank.nbytes + 4)
+        self._blank_dense, self._blank_covariance = params.blank_output(width)
+
+        planes = len(self._blank)
+        self._dense = state.add(f"{name}.dense", np.empty((0, planes, width + 1)))
+        self._covariance = state.add(f"{name}.covariance", self._blank_covariance[None][:0])
+        self._runs = state.add(f"{name}.runs", np.empty((0, 2), np.int32), "mark")
+        self._owners = state.add(f"{name}.owners", np.empty(0, np.int32), "mark")
+        self._cells = state.add(f"{name}.cells", np.empty((0, planes)), "mark")
+        self._notes = state.add(f"{name}.notes", np.zeros(_NOTES))
+        self._counters = state.add(f"{name}.counters", np.zeros(layout.FULL + 1, np.int64))
+
+    def set_params(self, params: Params) -> None:
+        self.params = params
+        self._record = params.record()
+        self._averaged = params.averaged
+
+    def start(self, outputs: int) -> None:
+        """Give the outputs that are known from the start their initial weights."""
+        self.grow(outputs, 0)
+        self._counters.data[layout.OUTPUTS] = outputs
+        weights, init = self._dense.used[:, 0], self.params.init
+        if isinstance(init, InitialWeights):
+            weights[:, :-1], weights[:, -1] = init.weights, init.bias
+        elif init == "random":
+            generator = np.random.default_rng(self.params.seed)
+            weights[:] = generator.uniform(-_RANDOM_WEIGHTS, _RANDOM_WEIGHTS, weights.shape)
+            weights[:, -1] *= self.params.learn_bias
+
+    def grow(self, outputs: int, sparse_features: int) -> None:
+        if new := outputs - self._dense.size:
+            self._dense.extend(np.repeat(self._blank_dense[None], new, axis=0))
+            self._covariance.extend(np.repeat(self._blank_covariance[None], new, axis=0))
+        self._runs.grow(sparse_features)
+
+    def counter(self, which: int) -> int:
+        return int(self._counters.data[which])
+
+    def learn(
+        self, numbers: Floats, sparse: Encoded, rows: learning.Rows, first: int, end: int, scores: Floats
+    ) -> None:
+        widest = _widest(sparse, first, end)
+        row_cells = widest * self._dense.size * _ROOM_PER_CELL
+        while first < end:
+            if row_cells:
+                self._owners.reserve(min(self._owners.size + row_cells, self._cell_budget))
+                self._cells.reserve(len(self._owners.data))
+            table = self._table(widest)
+            first = self._kernel(table, self._record, numbers, sparse, rows, first, end, row_cells, scores)
+            if row_cells:
+                self._owners.size = self._cells.size = self.counter(layout.CELLS)
+
+    def add_scores(self, numbers: Floats, sparse: Encoded, share: float, scores: Floats) -> bool:
+        return learning.add_scores(self._weights(), numbers, sparse, self._averaged_over(), share, scores)
+
+    def prediction_variances(self, numbers: Floats, sparse: Encoded) -> Floats:
+        """For a rule that keeps its noise variance in note 0."""
+        spread = np.empty(len(numbers))
+        gaussian.net_variances(self._table(_widest(sparse, 0, len(numbers))), numbers, sparse, spread)
+        return float(self._notes.data[0]) * (1 + spread)
+
+    def rebase(self, ratios: Floats, shifts: Floats) -> None:
+        """Keep the same function of the raw numbers when their standardisation changes."""
+        planes = self._dense.used[:, : 1 + self._averaged]
+        if self.params.learn_bias:
+            # Summed in order, since NumPy's own grouping may follow the number of outputs.
+            planes[..., -1] += np.add.accumulate(planes[..., :-1] * shifts, axis=-1)[..., -1]
+        planes[..., :-1] *= ratios
+
+    def dense_weights(self) -> Floats:
+        """(outputs, number features + 1), as served."""
+        return self._served(self._dense.used.swapaxes(1, 2))
+
+    def sparse_weights(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, Floats]:
+        """The cells of these features, as served: their places in `features`, outputs and weights."""
+        starts, lengths = self._runs.data[features].T
+        places = np.repeat(np.arange(len(features)), lengths)
+        cells = np.arange(len(places)) + (starts - np.cumsum(lengths) + lengths)[places]
+        return places, self._owners.data[cells], self._served(self._cells.data[cells])
+
+    def check(self, outputs: int, sparse_features: int) -> None:
+        sizes = (self._dense.size, self._covariance.size, self._runs.size, self._notes.size)
+        require(sizes == (outputs, outputs, sparse_features, _NOTES), f"the size of {self.name}")
+        counters, cells = self._counters.used, self._cells.size
+        require(len(counters) == layout.FULL + 1 and within(counters, 0, 2**62), "a counter")
+        require(counters[layout.OUTPUTS] == outputs, "the number of outputs")
+        require(counters[layout.CELLS] == cells == self._owners.size <= self._cell_budget, "the cell count")
+        require(within(self._owners.used, 0, outputs - 1), "a cell's class")
+        starts, lengths = self._runs.used.T.astype(np.int64)
+        require(within(lengths, 0, outputs) and within(starts, 0, cells), "a feature's run")
+        starts, lengths = starts[lengths > 0], lengths[lengths > 0]
+        order = np.argsort(starts)
+        ends = starts[order] + 2 ** np.ceil(np.log2(lengths[order]))
+        require(np.all(ends <= np.append(starts[order], cells)[1:]), "a feature's room")
+
+    def _served(self, planes: Floats) -> Floats:
+        samples = self._averaged_over()
+        return planes[..., 0] - planes[..., 1] / samples if samples else planes[..., 0]
+
+    def _averaged_over(self) -> int:
+        return self.counter(layout.SAMPLES) if self._averaged else 0
+
+    def _weights(self) -> Weights:
+        return Weights(self._dense.data, self._runs.data, self._owners.data, self._cells.data)
+
+    def _table(self, widest: int) -> Table:
+        # A cell's class changes only when the cell does, so one set of marks serves both.
+        self._owners.marks = self._cells.marks
+        scratch = np.empty((2, len(self._blank) + 2, self._blank_dense.shape[1] + widest))
+        return Table(
+            self._weights(), self._covariance.data, self._notes.data, self._counters.data, self._blank,
+            self._runs.marks, self._cells.marks, self._cell_budget, self._averaged,
+            float(self.params.learn_bias), np.empty(self._dense.size), scratch,
+        )  # fmt: skip
+
+
+def _widest(sparse: Encoded, first: int, end: int) -> int:
+    if not len(sparse.starts):
+        return 0
+    return int((sparse.starts[first + 1 : end + 1] - sparse.starts[first:end]).max(initial=0))

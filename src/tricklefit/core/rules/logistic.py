@@ -1,0 +1,116 @@
+"""Logistic and softmax regression by proximal AdaGrad (Duchi, Hazan and Singer 2011).
+
+For each weight that the sample touches, with the gradient g = (p - t)·x:
+
+    G += g²
+    rate = learning_rate / sqrt(G)
+    w = shrink(w - rate·g, rate·l1) / (1 + rate·l2)
+
+The bias is not penalised. With categories or text, the softmax runs over the true class and its best rivals
+alone: a weight for every feature and class would not fit in memory.
+"""
+
+import math
+
+from pydantic import Field
+
+from tricklefit.core import rule
+from tricklefit.core.compiled import Vector, inline
+from tricklefit.core.odds import sigmoid
+from tricklefit.core.table import (
+    OVERFLOW,
+    UPDATED,
+    Sample,
+    Table,
+    best_rival,
+    check_in,
+    check_out,
+    overflows,
+    squared_norm,
+)
+
+SPARSE_RIVALS = 5
+_SQUARES = 1
+
+
+class Params(rule.Params):
+    learning_rate: float = Field(0.5, gt=0, le=rule.LARGEST_PARAM, description="A weight's longest step.")
+    l1: float = Field(0.0, ge=0, le=rule.LARGEST_PARAM, description="L1 penalty for each sample.")
+    l2: float = Field(0.0, ge=0, le=rule.LARGEST_PARAM, description="L2 penalty for each sample.")
+
+    def blank_planes(self) -> list[float]:
+        # G starts above zero so that a first, tiny gradient does not take a whole step.
+        return [0.0, 0.01]
+
+
+@inline
+def _descend(table: Table, sample: Sample, output: int, error: float, params: Params) -> None:
+    opened = check_out(table, sample, output, 0)
+    x, planes = opened.x, opened.planes
+    for feature in range(len(x)):
+        gradient = error * x[feature]
+        planes[_SQUARES, feature] += gradient * gradient
+        rate = params.learning_rate / math.sqrt(planes[_SQUARES, feature])
+        moved = planes[0, feature] - rate * gradient
+        if feature != len(sample.numbers):
+            moved = math.copysign(max(abs(moved) - rate * params.l1, 0.0), moved) / (1 + rate * params.l2)
+        planes[0, feature] = moved
+    check_in(table, sample, opened)
+
+
+@inline
+def _too_steep(table: Table, sample: Sample, weight: float) -> bool:
+    # G adds up squares, so it needs more headroom than a weight does.
+    return overflows(weight * 1e10, squared_norm(table, sample))
+
+
+@inline
+def binary(table: Table, sample: Sample, nets: Vector, target: float, weight: float, params: Params) -> int:
+    if _too_steep(table, sample, weight):
+        return OVERFLOW
+    _descend(table, sample, 0, weight * (sigmoid(nets[0]) - (target > 0)), params)
+    return UPDATED
+
+
+@inline
+def _keep_best_rivals(nets: Vector, true: int) -> None:
+    if len(nets) <= SPARSE_RIVALS + 1:
+        return
+    last = best_rival(nets, true)
+    for _ in range(SPARSE_RIVALS - 1):
+        following = -1
+        for output in range(len(nets)):
+            behind = nets[output] < nets[last] or (nets[output] == nets[last] and output > last)
+            if output != true and behind and (following < 0 or nets[output] > nets[following]):
+                following = output
+        last = following
+    cut = nets[last]
+    for output in range(len(nets)):
+        if output != true and (nets[output] < cut or (nets[output] == cut and output > last)):
+            nets[output] = -math.inf
+
+
+@inline
+def softmax(table: Table, sample: Sample, nets: Vector, target: float, weight: float, params: Params) -> int:
+    if _too_steep(table, sample, weight):
+        return OVERFLOW
+    true = int(target)
+    if len(sample.ids):
+        _keep_best_rivals(nets, true)
+    highest, total = nets[best_rival(nets, -1)], 0.0
+    for output in range(len(nets)):
+        total += math.exp(nets[output] - highest)
+    for output in range(len(nets)):
+        if nets[output] > -math.inf:
+            probability = math.exp(nets[output] - highest) / total
+            _descend(table, sample, output, weight * (probability - (output == true)), params)
+    return UPDATED
+
+
+RULE = rule.Rule(
+    name="logistic",
+    summary="Logistic or softmax regression with a step for each feature; gives probabilities.",
+    params=Params,
+    steps={"binary": binary, "multiclass": softmax},
+    probabilities=True,
+)

@@ -1,0 +1,180 @@
+"""Online standardisation of number features.
+
+The centre and scale in use stand still until the running statistics have left them well behind. Then they jump,
+and the learners rewrite their weights to keep the same function, so a steady stream sees a fixed transformation.
+Statistics are reviewed at the end of each block of samples, which no batch boundary can move.
+"""
+
+import math
+
+import numpy as np
+
+from tricklefit.batch import Floats
+from tricklefit.core.compiled import Counts, InputMatrix, InputVector, Kernel, Matrix, Vector, inline
+from tricklefit.core.state import State, require, within
+
+# In use; then running statistics in standard units; then the open block's.
+CENTRE, INVERSE_SCALE, WEIGHT, MEAN, VARIANCE, COUNT, SUM, SQUARES, FAR, LOWEST, HIGHEST = range(11)
+SAMPLES, BLOCK_LEFT = range(2)
+RATIO, SHIFT = range(2)
+
+FAR_OUT = 8.0
+"""Values count in the statistics as at most this many scales from the centre, and rows beyond weigh less."""
+_LARGEST = 1e50
+_SMALLEST_SCALE = 1e-150
+_LONGEST_BLOCK = 64
+_HORIZON = 4096.0
+_TOLERATED_SHIFT, _TOLERATED_RATIO = 0.5, 1.4
+_LARGEST_KEPT_RATIO = 4.0
+
+
+@inline
+def _standardise(stats: Matrix, numbers: InputVector, out: Vector) -> None:
+    centres, inverses = stats[CENTRE], stats[INVERSE_SCALE]
+    for feature in range(len(numbers)):
+        # Halved first, so that the difference cannot overflow.
+        z = (0.5 * numbers[feature] - 0.5 * centres[feature]) * (2 * inverses[feature])
+        out[feature] = min(max(z, -_LARGEST), _LARGEST) if z == z else 0.0
+
+
+@Kernel
+def standardise_rows(stats: Matrix, numbers: InputMatrix, out: Matrix) -> None:
+    for row in range(len(numbers)):
+        _standardise(stats, numbers[row], out[row])
+
+
+@inline
+def _observe(stats: Matrix, numbers: InputVector, standard: Vector) -> float:
+    """Adds a row to the open block, and returns its largest standard value."""
+    farthest = 0.0
+    for feature in range(len(numbers)):
+        value, z = numbers[feature], standard[feature]
+        if value == value:
+            near = min(max(z, -FAR_OUT), FAR_OUT)
+            first = stats[COUNT, feature] == 0
+            stats[COUNT, feature] += 1
+            stats[SUM, feature] += near
+            stats[SQUARES, feature] += near * near
+            stats[FAR, feature] += near != z
+            stats[LOWEST, feature] = value if first else min(stats[LOWEST, feature], value)
+            stats[HIGHEST, feature] = value if first else max(stats[HIGHEST, feature], value)
+            farthest = max(farthest, abs(z))
+    return farthest
+
+
+@inline
+def _move(stats: Matrix, feature: int, centre: float, scale: float, change: Matrix) -> None:
+    scale = min(max(scale, _SMALLEST_SCALE), 1e308)
+    inverse = stats[INVERSE_SCALE, feature]
+    ratio, shift = scale * inverse, (0.5 * centre - 0.5 * stats[CENTRE, feature]) * (2 * inverse)
+    # A weight learned on a narrow range says nothing about a far wider one, so it is not stretched to fit.
+    if 0 < ratio <= _LARGEST_KEPT_RATIO and abs(shift) <= 2 * FAR_OUT:
+        change[RATIO, feature], change[SHIFT, feature] = ratio, shift
+    stats[CENTRE, feature], stats[INVERSE_SCALE, feature] = centre, 1 / scale
+    stats[MEAN, feature], stats[VARIANCE, feature] = 0.0, 1.0
+
+
+@inline
+def _review(stats: Matrix, feature: int, change: Matrix) -> bool:
+    """Folds a block into a feature's statistics, and says whether its centre and scale moved."""
+    count, lowest, highest = stats[COUNT, feature], stats[LOWEST, feature], stats[HIGHEST, feature]
+    inverse, weight = stats[INVERSE_SCALE, feature], stats[WEIGHT, feature]
+    middle, half_range = 0.5 * lowest + 0.5 * highest, 0.5 * highest - 0.5 * lowest
+    if weight == 0:
+        stats[CENTRE, feature], stats[WEIGHT, feature] = lowest, 1.0
+    centre = stats[CENTRE, feature]
+
+    if inverse == 0 or 2 * stats[FAR, feature] > count:
+        # The first movement, or a block mostly out of range: take in both the old centre and the new values.
+        lowest, highest = min(lowest, centre), max(highest, centre)
+        if lowest == highest:
+            return False
+        middle, half_range = 0.5 * lowest + 0.5 * highest, 0.5 * highest - 0.5 * lowest
+    elif half_range == 0:
+        # A constant stretch says nothing about the scale, and must not shrink it.
+        return False
+    elif count < 8 or half_range * inverse > min(0.05, 4 / weight):
+        total = weight + count
+        block_mean = stats[SUM, feature] / count
+        gap = block_mean - stats[MEAN, feature]
+        squares = stats[VARIANCE, feature] * weight + max(
+            stats[SQUARES, feature] - count * block_mean**2, 0.0
+        )
+        mean = stats[MEAN, feature] = stats[MEAN, feature] + gap * count / total
+        variance = stats[VARIANCE, feature] = (squares + gap * gap * weight * count / total) / total
+        stats[WEIGHT, feature] = min(total, _HORIZON)
+        deviation = math.sqrt(variance)
+        if abs(mean) < _TOLERATED_SHIFT and 1 / _TOLERATED_RATIO < deviation < _TOLERATED_RATIO:
+            return False
+        _move(stats, feature, min(max(centre + mean / inverse, -1e308), 1e308), deviation / inverse, change)
+        return True
+    # Otherwise the values move, but far less than the scale allows for: an outlier set it. Start again.
+    _move(stats, feature, middle, half_range, change)
+    stats[WEIGHT, feature] = 2.0
+    return True
+
+
+@Kernel
+def learn_rows(
+    stats: Matrix,
+    clock: Counts,
+    numbers: InputMatrix,
+    first: int,
+    out: Matrix,
+    weights: Vector,
+    change: Matrix,
+) -> tuple[int, bool]:
+    """Standardises rows up to the next jump. Returns the row after them, and whether `change` holds a jump."""
+    for row in range(first, len(numbers)):
+        _standardise(stats, numbers[row], out[row])
+        farthest = _observe(stats, numbers[row], out[row])
+        if farthest > FAR_OUT:
+            weights[row] *= (FAR_OUT / farthest) ** 2
+        clock[SAMPLES] += 1
+        clock[BLOCK_LEFT] -= 1
+        if clock[BLOCK_LEFT] <= 0:
+            clock[BLOCK_LEFT] = min(clock[SAMPLES] // 2, _LONGEST_BLOCK)
+            moved = False
+            for feature in range(numbers.shape[1]):
+                change[RATIO, feature], change[SHIFT, feature] = 1.0, 0.0
+                if stats[COUNT, feature]:
+                    moved |= _review(stats, feature, change)
+                for field in range(COUNT, HIGHEST + 1):
+                    stats[field, feature] = 0.0
+            if moved:
+                return row + 1, True
+    return len(numbers), False
+
+
+class Scaler:
+    def __init__(self, state: State, width: int) -> None:
+        self._stats = state.add("scaler.stats", np.zeros((HIGHEST + 1, width)))
+        self._clock = state.add("scaler.clock", np.zeros(2, np.int64))
+
+    @property
+    def centres(self) -> Floats:
+        centres: Floats = self._stats.data[CENTRE]
+        return centres
+
+    @property
+    def inverse_scales(self) -> Floats:
+        """0 for a feature that has not moved yet."""
+        inverses: Floats = self._stats.data[INVERSE_SCALE]
+        return inverses
+
+    def transform(self, numbers: Floats) -> Floats:
+        out = np.empty(numbers.shape)
+        standardise_rows(self._stats.data, numbers, out)
+        return out
+
+    def learn(self, numbers: Floats, first: int, out: Floats, weights: Floats) -> tuple[int, Floats | None]:
+        """Returns the row reached, and the ratios and shifts of the jump that follows it, if one does."""
+        change = np.empty((2, numbers.shape[1]))
+        end, moved = learn_rows(self._stats.data, self._clock.data, numbers, first, out, weights, change)
+        return end, change if moved else None
+
+    def check(self) -> None:
+        require((self._stats.size, self._clock.size) == (HIGHEST + 1, 2), "the size of the scaler")
+        require(within(self._clock.used, 0, 2**62), "the scaler's clock")
+        require(within(self._stats.data[INVERSE_SCALE], 0, 2 / _SMALLEST_SCALE), "a scale")
+        require(within(self._stats.data[[WEIGHT, VARIANCE, COUNT, SQUARES]], 0, 1e9), "a scaler's statistic")

@@ -1,0 +1,242 @@
+"""The weights as kernels see them, and the operations that rules are written in.
+
+A model has one output, or one for each class. Plane 0 holds the weights, and further planes whatever a rule keeps
+beside each weight. Number features and the bias (last) are dense. A sparse feature has a run of cells, one for each
+output that ever moved it.
+"""
+
+from typing import NamedTuple
+
+from tricklefit.core.compiled import (
+    Bytes,
+    Counts,
+    Cube,
+    IndexMatrix,
+    Indices,
+    InputMatrix,
+    InputVector,
+    Matrix,
+    Vector,
+    inline,
+    vectorised,
+)
+from tricklefit.core.encoding import Encoded
+
+START, LENGTH = range(2)
+CELLS, SAMPLES, OUTPUTS, UPDATES, CAPPED_STEPS, FULL = range(6)
+UNCHANGED, UPDATED, OVERFLOW = range(3)
+_LARGEST_SQUARED_MOVE = 1e300
+
+
+class Weights(NamedTuple):
+    dense: Cube
+    """(outputs, planes, number features + 1)"""
+    runs: IndexMatrix
+    """For each sparse feature, the START and LENGTH of its cells."""
+    owners: Indices
+    """The output of each cell."""
+    cells: Matrix
+    """(cells, planes)"""
+
+
+class Table(NamedTuple):
+    weights: Weights
+    covariance: Cube
+    """(outputs, n, n) over the dense weights, where the rule keeps a full covariance; else n is 0."""
+    notes: Vector
+    """Numbers that a rule keeps for the whole model."""
+    counters: Counts
+    blank: Vector
+    """A new cell's planes."""
+    changed_runs: Bytes
+    changed_cells: Bytes
+    cell_budget: int
+    averaged: bool
+    """Plane 1 sums each change times the samples before it, from which the average weight follows."""
+    bias_input: float
+    """1, or 0 to hold the bias still."""
+    nets: Vector
+    scratch: Cube
+    """Two slots of (planes + 2, widest sample), for `check_out`."""
+
+
+class Sample(NamedTuple):
+    numbers: InputVector
+    ids: Indices
+    values: Vector
+
+
+@inline
+def sample_at(numbers: InputMatrix, sparse: Encoded, row: int) -> Sample:
+    start, end = (sparse.starts[row], sparse.starts[row + 1]) if len(sparse.starts) else (0, 0)
+    return Sample(numbers[row], sparse.ids[start:end], sparse.values[start:end])
+
+
+@inline
+def _present(value: float) -> float:
+    return value if value == value else 0.0
+
+
+@vectorised
+def dot(weights: InputVector, numbers: InputVector) -> float:
+    total = 0.0
+    for feature in range(len(numbers)):
+        total += weights[feature] * _present(numbers[feature])
+    return total
+
+
+@vectorised
+def add_scaled(weights: Vector, numbers: InputVector, factor: float) -> None:
+    for feature in range(len(numbers)):
+        weights[feature] += factor * _present(numbers[feature])
+
+
+@inline
+def add_nets(weights: Weights, sample: Sample, plane: int, factor: float, nets: Vector) -> None:
+    """The one scoring function: adds `factor * (w·x + b)` for each output in `nets`."""
+    for output in range(len(nets)):
+        dense = weights.dense[output, plane]
+        nets[output] += factor * (dot(dense, sample.numbers) + dense[len(sample.numbers)])
+    for place in range(len(sample.ids)):
+        feature, value = sample.ids[place], factor * sample.values[place]
+        start = weights.runs[feature, START]
+        for cell in range(start, start + weights.runs[feature, LENGTH]):
+            nets[weights.owners[cell]] += value * weights.cells[cell, plane]
+
+
+@vectorised
+def squared_norm(table: Table, sample: Sample) -> float:
+    total = table.bias_input
+    for feature in range(len(sample.numbers)):
+        total += _present(sample.numbers[feature]) ** 2
+    return total + dot(sample.values, sample.values)
+
+
+@inline
+def overflows(factor: float, squared_length: float) -> bool:
+    """Whether a move is too long to make. Moves under 1e150 can never add up to infinity."""
+    return not factor * squared_length * factor < _LARGEST_SQUARED_MOVE
+
+
+@inline
+def best_rival(nets: Vector, target: int) -> int:
+    """The highest other output, the earliest on a tie; -1 if there is none."""
+    rival = -1
+    for output in range(len(nets)):
+        if output != target and (rival < 0 or nets[output] > nets[rival]):
+            rival = output
+    return rival
+
+
+@inline
+def _find_cell(weights: Weights, feature: int, output: int) -> int:
+    start = weights.runs[feature, START]
+    for cell in range(start, start + weights.runs[feature, LENGTH]):
+        if weights.owners[cell] == output:
+            return cell
+    return -1
+
+
+@inline
+def _writable_cell(table: Table, feature: int, output: int) -> int:
+    """The cell, made if need be; -1 if the budget has no room for it."""
+    weights = table.weights
+    cell = _find_cell(weights, feature, output)
+    if cell < 0:
+        start, length = weights.runs[feature, START], weights.runs[feature, LENGTH]
+        if length & (length - 1) == 0:
+            # A run's room is a power of two, so this one is full and moves to the end.
+            end, room = table.counters[CELLS], max(2 * length, 1)
+            if end + room > table.cell_budget:
+                table.counters[FULL] = 1
+                return -1
+            for place in range(length):
+                weights.owners[end + place] = weights.owners[start + place]
+                for plane in range(len(table.blank)):
+                    weights.cells[end + place, plane] = weights.cells[start + place, plane]
+            weights.runs[feature, START] = start = end
+            table.counters[CELLS] += room
+        cell = start + length
+        weights.owners[cell] = output
+        for plane in range(len(table.blank)):
+            weights.cells[cell, plane] = table.blank[plane]
+        weights.runs[feature, LENGTH] += 1
+        table.changed_runs[feature] = 1
+    table.changed_cells[cell] = 1
+    return cell
+
+
+@inline
+def add(table: Table, sample: Sample, output: int, factor: float) -> None:
+    """w += factor·x, the bias included."""
+    age = table.counters[SAMPLES]
+    for plane in range(1 + table.averaged):
+        dense, move = table.weights.dense[output, plane], factor * age if plane else factor
+        add_scaled(dense, sample.numbers, move)
+        dense[len(sample.numbers)] += move * table.bias_input
+    for place in range(len(sample.ids)):
+        cell = _writable_cell(table, sample.ids[place], output)
+        if cell >= 0:
+            table.weights.cells[cell, 0] += factor * sample.values[place]
+            if table.averaged:
+                table.weights.cells[cell, 1] += factor * age * sample.values[place]
+
+
+@inline
+def try_add(table: Table, sample: Sample, factor: float, squared_length: float) -> int:
+    """`add` for a model with one output, unless it would overflow. Returns the step's outcome."""
+    if overflows(factor, squared_length):
+        return OVERFLOW
+    add(table, sample, 0, factor)
+    return UPDATED
+
+
+class Output(NamedTuple):
+    """One output for one sample, feature by feature: the numbers, the bias, then the sparse features."""
+
+    number: int
+    x: Vector
+    planes: Matrix
+    covariance: Matrix
+    spare: Vector
+
+
+@inline
+def checked_out(table: Table, sample: Sample, output: int, slot: int) -> Output:
+    """What `check_out` last put in the slot. Without sparse features the planes are the table's own."""
+    scratch, length = table.scratch[slot], len(sample.numbers) + 1 + len(sample.ids)
+    planes = scratch if len(sample.ids) else table.weights.dense[output]
+    return Output(output, scratch[-1, :length], planes, table.covariance[output], scratch[-2, :length])
+
+
+@inline
+def check_out(table: Table, sample: Sample, output: int, slot: int) -> Output:
+    """For rules that treat each weight apart: change the planes in place, then `check_in`."""
+    opened, dense = checked_out(table, sample, output, slot), table.weights.dense[output]
+    width = dense.shape[1]
+    for feature in range(width - 1):
+        opened.x[feature] = _present(sample.numbers[feature])
+    opened.x[width - 1] = table.bias_input
+    for plane in range(len(dense) if len(sample.ids) else 0):
+        for feature in range(width):
+            opened.planes[plane, feature] = dense[plane, feature]
+    for place in range(len(sample.ids)):
+        opened.x[width + place] = sample.values[place]
+        cell = _find_cell(table.weights, sample.ids[place], output)
+        for plane in range(len(dense)):
+            value = table.blank[plane] if cell < 0 else table.weights.cells[cell, plane]
+            opened.planes[plane, width + place] = value
+    return opened
+
+
+@inline
+def check_in(table: Table, sample: Sample, opened: Output) -> None:
+    dense = table.weights.dense[opened.number]
+    width = dense.shape[1]
+    for plane in range(len(dense) if len(sample.ids) else 0):
+        for feature in range(width):
+            dense[plane, feature] = opened.planes[plane, feature]
+    for place in range(len(sample.ids)):
+        cell = _writable_cell(table, sample.ids[place], opened.number)
+        for plane in range(len(dense) if cell >= 0 else 0):
+            table.weights.cells[cell, plane] = opened.planes[plane, width + place]
