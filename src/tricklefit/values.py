@@ -12,7 +12,8 @@ _WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]*)\.0")
 def key_of(value: Label) -> str:
     """The identity of a label or category: 1, 1.0, "1" and true share one; "007" keeps its own."""
     if isinstance(value, str):
-        text = value.strip()
+        # macOS and some keyboards store an accent as a character of its own.
+        text = unicodedata.normalize("NFC", value).strip()
         if text.endswith(".0") and _WHOLE_FLOAT.fullmatch(text):
             return text[:-2]
         return _TRUTH.get(text, text)

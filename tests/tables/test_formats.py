@@ -139,3 +139,8 @@ def test_parquet_string_encodings(encoding, version):
 def test_the_target_cannot_be_a_feature():
     with pytest.raises(Invalid, match="both a feature and the target"):
         labelled("a,y\n1,2\n", columns_of(["a", "y"]))
+
+
+def test_both_spellings_of_an_accent_are_one_category_and_one_label():
+    batch = labelled("c,y\ncaf\u00e9s,\u00e9\ncafe\u0301s,e\u0301\n", columns_of({"c": "category"})).batch
+    assert (batch.chars.tobytes().decode(), batch.labels) == ("caf\u00e9s" * 2, ["\u00e9"])
