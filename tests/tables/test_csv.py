@@ -55,6 +55,7 @@ def test_a_variant_reads_as_the_clean_file(text):
         ("a,y\n1,\n", "missing_label", 2),
         ('a,y,t\n1,2,"open\n3,4,x\n', "stray_quote", 2),
         ('a,y,t\n1,2,"open\n3,4,"again\n', "stray_quote", 2),
+        ('t,a,y\n "open,1,2\nx,3,4\n', "stray_quote", 2),
         ("day,a,y\nMon,1,2\nTue,1,2\nTotal,2,4\n", "totals_row", 4),
         (b"a,y,t\n1,2,x\n1,2,caf\xe9\n", "wrong_encoding", 3),
         ("a,A,a,y\n1,2,3,4\n", "repeated_column", None),

@@ -52,19 +52,28 @@ class Records:
         mark = re.escape(self._separator)
         cell_start = rb"(?<![^%s\r\n])" % mark
         quoted = rb'"(?:[^"]++|"")*+"'
+        open_ended = rb'"(?:[^"]++|"")*+"?'
         padding = b"" if separator == " " else b" *+"
         # A quoted cell over several lines must end where its cell does, or else its quote was a stray one.
         sound = rb'%s(?=[ ]*+(?:[%s\r\n]|\Z))|"(?:[^"\r\n]++|"")*+"' % (quoted, mark)
         self._sound_quotes = re.compile(rb'(?:[^"]++|%s(?:%s)|(?<=[^%s\r\n])")*+' % (cell_start, sound, mark))
-        self._padded_quote = re.compile(rb"%s%s(%s)" % (cell_start, padding, quoted))
+        self._padded_quote = re.compile(rb"%s%s(%s)" % (cell_start, padding, open_ended))
         self._blank = re.compile(rb"(?:[ \t%s]|(?<!\A)\"\"|\"\"(?=%s))*+[\r\n]*+" % (mark, mark))
-        record = rb"(?:%s%s%s|[^%s\r\n]++|%s)++" % (cell_start, padding, quoted, mark, mark)
+        record = rb"(?:%s%s%s|[^%s\r\n]++|%s)++" % (cell_start, padding, open_ended, mark, mark)
         self._record = re.compile(record + rb"(?:\r\n?|\n|\Z)")
         self._plain_record = re.compile(rb"[^\r\n]++(?:\r\n?|\n|\Z)")
 
     def each(self, text: bytes, start: int = 0) -> Iterator[re.Match[bytes]]:
         """The records with their line ends, without empty lines."""
         return (self._record if b'"' in text else self._plain_record).finditer(text, start)
+
+    def whole_length(self, text: bytes) -> int:
+        """The length of the leading records that are sure to be whole, where more text is to follow."""
+        # A carriage return at the very end may be half of a line end.
+        end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, len(text) - 1)) + 1
+        if b'"' not in text or self.quotes_pair_up(text[:end]):
+            return end
+        return max((record.start() for record in self.each(text)), default=0)
 
     def is_blank(self, record: bytes) -> bool:
         """Nothing but separators, spaces and empty cells. A lone `""` is how one missing value is written."""
@@ -81,7 +90,7 @@ class Records:
 
     def unpadded(self, text: bytes) -> bytes:
         """Without spaces before opening quotes, which the library would take for text."""
-        return self._padded_quote.sub(rb"\1", text) if self._separator + b' "' in text else text
+        return self._padded_quote.sub(rb"\1", text) if b' "' in text else text
 
     def stray_quote(self, text: bytes) -> int | None:
         """Where a quote opens and is not closed. The library would take the rows after it for one cell."""
