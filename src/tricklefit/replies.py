@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tricklefit.schema import KeyRequest, ModelSpec, Task
+from tricklefit.schema import FeatureType, KeyRequest, ModelSpec, Task
 from tricklefit.values import Label
 
 ModelState = Literal["idle", "learning", "paused", "no_worker", "damaged"]
@@ -272,6 +272,29 @@ class RuleInfo(BaseModel):
 
 class RuleList(BaseModel):
     rules: list[RuleInfo]
+
+
+class InspectedColumn(BaseModel):
+    name: str
+    type: FeatureType | None = Field(None, description="Absent if the column is not a feature.")
+    left_out: str | None = Field(None, description="Why it is not a feature.")
+    examples: list[str]
+
+
+class Inspection(BaseModel):
+    """`task`, `classes`, `missing` and the columns that have a `type` make up a model's spec."""
+
+    columns: list[InspectedColumn]
+    target: str
+    task: Task
+    classes: list[Label] | None = Field(None, description="Binary: [negative, positive].")
+    missing: list[str] = Field(description="Markers for a missing value that were seen among numbers.")
+    rows: int
+    sorted_by_label: bool = Field(description="If so, learn the rows with `?shuffle=true`.")
+
+    @property
+    def features(self) -> dict[str, FeatureType]:
+        return {column.name: column.type for column in self.columns if column.type}
 
 
 class KeyInfo(KeyRequest):

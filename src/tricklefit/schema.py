@@ -146,6 +146,10 @@ class CsvOptions(Strict):
     encoding: str | None = Field(None, max_length=40, description="CSV; UTF-8 if not given.")
 
 
+class InspectOptions(CsvOptions):
+    target: str | None = Field(None, description="The label column; by default the last one.")
+
+
 class LabelledOptions(CsvOptions):
     target: str = Field("y", description="Tables: the label column.")
     weight: str | None = Field(None, description="Tables: the column of sample weights.")

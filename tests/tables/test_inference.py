@@ -1,0 +1,129 @@
+"""The model that a table calls for."""
+
+import datetime
+from contextlib import suppress
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.tables.bodies import FORMATS, write
+from tricklefit import media
+from tricklefit.errors import Invalid, TricklefitError
+from tricklefit.schema import InspectOptions
+from tricklefit.tables.inference import Survey
+
+ROWS = range(60)
+
+
+def survey(body: str | bytes, media_type: str = media.CSV, **options) -> Survey:
+    return Survey(body.encode() if isinstance(body, str) else body, media_type, InspectOptions(**options))
+
+
+def with_labels(labels) -> Survey:
+    return survey("a,y\n" + "".join(f"{row},{label}\n" for row, label in enumerate(labels)))
+
+
+@pytest.mark.parametrize("media_type", FORMATS)
+def test_each_column_gets_a_type_or_a_reason(media_type):
+    columns = {
+        "orderId": (list(ROWS), "an id for each row"),
+        "ref": ([f"A-{row * 7}" for row in ROWS], "an id for each row"),
+        "day": ([datetime.date(2024, 1, 1 + row % 28) for row in ROWS], "dates or times"),
+        "seen": ([f"{1 + row % 28}/01/2024 9:30" for row in ROWS], "dates or times"),
+        "timestamp": ([1_700_000_000 + row for row in ROWS], "dates or times"),
+        "nothing": (pa.nulls(60), "no values"),
+        "shop_id": ([row % 5 for row in ROWS], "category"),
+        "zip": ([f"0{row % 9}123" for row in ROWS], "category"),
+        "city": (["New York", "Oslo"] * 30, "category"),
+        "paid": (list(ROWS), "number"),
+        "load": ([None, 0.5, -2] * 20, "number"),
+        "body": ([f"my card {row} is late" for row in ROWS], "text"),
+        "正文": (["我的卡还没有到", "请帮我退款"] * 30, "text"),
+        "label": (["yes", "no"] * 30, "the target"),
+    }
+    table = pa.table({name: values for name, (values, _) in columns.items()})
+    found = survey(write(table, media_type), media_type).inspection()
+    assert {c.name: c.type or c.left_out for c in found.columns} == {n: v for n, (_, v) in columns.items()}
+    assert (found.target, found.task, found.classes, found.rows) == ("label", "binary", ["no", "yes"], 60)
+
+
+@pytest.mark.parametrize(
+    ("labels", "task", "classes"),
+    [
+        ([1, 0, 1], "binary", [0, 1]),
+        (["1.0", "-1.0"], "binary", [-1, 1]),
+        ([0, 0], "binary", None),
+        (["true", "false"], "binary", ["false", "true"]),
+        (["fraud", "not fraud"], "binary", ["not fraud", "fraud"]),
+        (["007", "008", "009"], "multiclass", None),
+        ([1, 2, 3] * 4, "multiclass", None),
+        ([3, 5, 7, 9], "regression", None),
+        ([0.5, 1.5] * 9, "regression", None),
+        (range(9000), "regression", None),
+    ],
+)
+def test_the_task_follows_the_labels(labels, task, classes):
+    found = with_labels(labels).inspection()
+    assert (found.task, found.classes) == (task, classes)
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_sorted"),
+    [
+        ("b" * 9 + "a" * 9 + "c" * 9, True),
+        ("ab" * 9, False),
+        ("a" * 9 + "b" + "a" * 9, False),
+        ("abbb", False),
+    ],
+)
+def test_sorted_by_label(labels, is_sorted):
+    assert with_labels(labels).inspection().sorted_by_label is is_sorted
+
+
+def test_labels_are_followed_through_later_parts():
+    parts = with_labels("a" * 9)
+    parts.add(b"a,y\n" + b"1,a\n1,a\n1,b\n1,b\n1,c\n")
+    assert (parts.inspection().task, parts.inspection().sorted_by_label) == ("multiclass", True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Report;;\n;;\na;b;y\n1,5;x;2,5\nNA;z;3,5\n",
+        "Exported by,me\n\n,a,b,y\n0,1.5,x,2.5\n1,NA,z,3.5\n",
+        "a\tb\ty\n1.5\tx,u,v,w\t2.5\nNA\tz\t3.5\n",
+    ],
+)
+def test_the_header_is_found_without_a_model(text):
+    found = survey(text).inspection()
+    assert (found.features, found.task, found.missing) == (
+        {"a": "number", "b": "category"},
+        "regression",
+        ["NA"],
+    )
+
+
+def test_choices_override_what_is_inferred():
+    found = survey("y,ID,a\n1,1,5\n0,2,6\n", target="Y").inspection({"id": "category"}, ["a"], "regression")
+    assert (found.features, found.target, found.task) == ({"ID": "category"}, "y", "regression")
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [("1,2.5,a\n3,4,b\n", "no_header"), ("a,y\n", "empty_table"), ("a,y\n1,\n", "missing_label")],
+)
+def test_a_table_that_cannot_be_learned_says_why(text, code):
+    with pytest.raises(Invalid) as refused:
+        survey(text).inspection()
+    assert refused.value.code == code
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.text('1a0.,,;" \t\n\n\r\0é', max_size=30))
+def test_any_text_is_inspected_or_refused_cleanly(text):
+    with suppress(TricklefitError):
+        found = survey(text).inspection()
+        assert found.rows > 0
+        assert found.target in [column.name for column in found.columns]
