@@ -1,1 +1,48 @@
 """Tricklefit: models that keep learning from a stream of labelled samples."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tricklefit.errors import (
+    Conflict,
+    Forbidden,
+    Invalid,
+    Malformed,
+    NotFound,
+    Overloaded,
+    TimedOut,
+    TooLarge,
+    TricklefitError,
+    Unauthenticated,
+    Unavailable,
+    UnsupportedFormat,
+)
+
+if TYPE_CHECKING:
+    from tricklefit.client import Body, Client, Model, QueueWarning
+
+__all__ = [
+    "Body",
+    "Client",
+    "Conflict",
+    "Forbidden",
+    "Invalid",
+    "Malformed",
+    "Model",
+    "NotFound",
+    "Overloaded",
+    "QueueWarning",
+    "TimedOut",
+    "TooLarge",
+    "TricklefitError",
+    "Unauthenticated",
+    "Unavailable",
+    "UnsupportedFormat",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The client is imported on first use, so that the command line and the servers start without it."""
+    if name in __all__:
+        return getattr(import_module("tricklefit.client"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,160 @@
+"""A model's state and life cycle."""
+
+import time
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+from tricklefit import media, replies
+from tricklefit.client.bodies import Body, json_body
+from tricklefit.client.transport import Transport, new_key, parsed
+from tricklefit.errors import Conflict, NotFound, TimedOut, shown
+from tricklefit.values import Label
+
+Write = TypeVar("Write", bound=replies.Queued)
+
+WAIT_SLICE_SECONDS = 2.0
+
+
+def segment(name: str) -> str:
+    """A name as one part of a path, whatever it holds."""
+    if not name.strip(".") or "/" in name:
+        raise NotFound(f"nothing is called {shown(name)}")
+    return quote(name, safe="")
+
+
+class ManagedModel:
+    def __init__(self, transport: Transport, name: str) -> None:
+        self.name = name
+        self._transport = transport
+        self._path = f"/v1/models/{segment(name)}"
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name!r} at {self._transport.url}>"
+
+    def info(self) -> replies.ModelInfo:
+        """The spec, counts, state and headline metrics."""
+        return self._transport.call(replies.ModelInfo, "GET", self._path)
+
+    def metrics(self, *, min_position: int | None = None) -> replies.MetricsReport:
+        query = self._reading(min_position)
+        return self._transport.call(replies.MetricsReport, "GET", f"{self._path}/metrics", query=query)
+
+    def weights(
+        self, *, offset: int | None = None, limit: int | None = None, min_position: int | None = None
+    ) -> replies.Weights:
+        query = {"offset": offset, "limit": limit, **self._reading(min_position)}
+        return self._transport.call(replies.Weights, "GET", f"{self._path}/weights", query=query)
+
+    def strongest(self, limit: int = 20, *, label: Label | None = None) -> list[replies.StrongWeight]:
+        path, query = f"{self._path}/weights/strongest", {"limit": limit, "label": label}
+        return self._transport.call(replies.StrongestWeights, "GET", path, query=query).weights
+
+    def wait(self, position: int | None = None, *, patient: bool = False) -> None:
+        """Returns once `position`, by default all that is queued now, is learned.
+
+        Raises `TimedOut` only when the queue has stood still for the client's timeout. If `patient`, as
+        a long fit needs, only the time without a worker or paused counts.
+        """
+        info = self.info()
+        goal = info.position + info.backlog if position is None else position
+        reached, since, warned = -1, 0.0, None
+        while True:
+            if info.position < goal and info.state == "damaged":
+                raise Conflict(info.warning or "the model is damaged", code="damaged")
+            if info.position > reached or (patient and not info.warning):
+                reached, since = info.position, time.monotonic()
+            elif info.warning and info.warning != warned:
+                self._transport.on_warning(warned := info.warning)
+            if time.monotonic() - since > self._transport.timeout:
+                why = f": {info.warning}" if info.warning else ""
+                raise TimedOut(f"position {goal} is not learned yet, and the queue stands at {reached}{why}")
+            try:
+                query = {"min_position": goal, "timeout": self._slice, "limit": 1}
+                self._transport.request("GET", f"{self._path}/weights", query=query)
+                return
+            except TimedOut:
+                info = self.info()
+
+    def set_params(self, **params: Any) -> None:
+        """Changes the rule's params, in turn with the queue."""
+        body, query = json_body({"params": params}), {"timeout": self._slice}
+        reply = self._transport.request("PATCH", self._path, body, query=query, key=new_key())
+        if reply.status_code == 202:
+            self.wait()
+
+    def delete(self) -> None:
+        self._transport.request("DELETE", self._path)
+
+    def pause(self) -> replies.ModelInfo:
+        """Stops learning. Samples keep queueing, and predictions go on."""
+        return self._transport.call(replies.ModelInfo, "POST", f"{self._path}/pause", repeatable=True)
+
+    def resume(self) -> replies.ModelInfo:
+        return self._transport.call(replies.ModelInfo, "POST", f"{self._path}/resume", repeatable=True)
+
+    def snapshot(self, note: str = "") -> replies.Snapshot:
+        body = json_body({"note": note})
+        return self._transport.call(replies.Snapshot, "POST", f"{self._path}/snapshots", body)
+
+    def snapshots(self) -> list[replies.Snapshot]:
+        return self._transport.call(replies.SnapshotList, "GET", f"{self._path}/snapshots").snapshots
+
+    def delete_snapshot(self, snapshot: str) -> None:
+        self._transport.request("DELETE", f"{self._path}/snapshots/{segment(snapshot)}")
+
+    def restore(self, snapshot: str, *, wait: bool = True) -> replies.Queued:
+        """Goes back to what was learned at a snapshot, in turn with the queue."""
+        return self._write(replies.Queued, "restore", json_body({"snapshot": snapshot}), wait)
+
+    def reset(self, *, wait: bool = True) -> replies.Queued:
+        """Forgets all that was learned, in turn with the queue."""
+        return self._write(replies.Queued, "reset", None, wait)
+
+    def clone(self, name: str, *, snapshot: str | None = None) -> Self:
+        body = json_body({"name": name, "snapshot": snapshot})
+        self._transport.request("POST", f"{self._path}/clone", body)
+        return type(self)(self._transport, name)
+
+    def export(self) -> bytes:
+        """The whole model as one file, for `Client.import_model`."""
+        return self._transport.request("GET", f"{self._path}/export").content
+
+    def _import(self, file: bytes | str | Path) -> Self:
+        content = file if isinstance(file, bytes) else Path(file).read_bytes()
+        self._transport.request("POST", f"{self._path}/import", Body(content, media.BINARY))
+        return self
+
+    @property
+    def _slice(self) -> float:
+        return min(WAIT_SLICE_SECONDS, self._transport.timeout)
+
+    def _reading(self, min_position: int | None) -> dict[str, Any]:
+        return (
+            {"min_position": min_position, "timeout": min(self._transport.timeout, 600)}
+            if min_position
+            else {}
+        )
+
+    def _write(
+        self,
+        shape: type[Write],
+        route: str,
+        body: Body | None,
+        wait: bool,
+        key: str | None = None,
+        **query: Any,
+    ) -> Write:
+        """Queues under an idempotency key, which makes retries safe."""
+        if wait:
+            query |= {"wait": True, "timeout": self._slice}
+        response = self._transport.request(
+            "POST", f"{self._path}/{route}", body, query=query, key=key or new_key()
+        )
+        reply = parsed(shape, response)
+        if wait and response.status_code == 202:
+            self.wait(reply.position)
+            reply.warning = None
+        elif reply.warning:
+            self._transport.on_warning(reply.warning)
+        return reply

@@ -1,0 +1,51 @@
+"""Several requests' replies added up, with rows counted from the start of the caller's data."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tricklefit import limits
+from tricklefit.errors import TricklefitError
+from tricklefit.replies import Accepted, Prediction
+
+_PER_ROW = ("y", "score", "probability", "top", "explanation", "interval", "id_status")
+
+
+def add_accepted(total: Accepted, reply: Accepted) -> None:
+    total.accepted += reply.accepted
+    total.position = max(total.position, reply.position)
+    total.warning = reply.warning
+    total.ignored_columns = reply.ignored_columns
+    if reply.rejected:
+        total.rejected = (total.rejected or 0) + reply.rejected
+        total.errors = [*(total.errors or []), *(reply.errors or [])][: limits.REPORTED_ROWS]
+
+
+def add_prediction(total: Prediction, reply: Prediction) -> None:
+    """The position stays the first batch's, which every row's prediction includes."""
+    for name in _PER_ROW:
+        if (values := getattr(total, name)) is not None:
+            values.extend(getattr(reply, name))
+    total.classes = reply.classes
+
+
+@contextmanager
+def rows_from(first_row: int) -> Iterator[None]:
+    try:
+        yield
+    except TricklefitError as error:
+        if "row" in error.where:
+            error.where["row"] += first_row
+        raise
+
+
+@contextmanager
+def noting(total: Accepted | None = None) -> Iterator[None]:
+    """Puts an error's place, and how many samples were queued before it, where a traceback shows them."""
+    try:
+        yield
+    except TricklefitError as error:
+        if total is not None:
+            error.where["accepted"] = total.accepted
+        if error.where:
+            error.add_note(", ".join(f"{name}: {value!r}" for name, value in error.where.items()))
+        raise

@@ -1,0 +1,150 @@
+"""HTTP calls: retries where they are safe, and replies turned back into errors."""
+
+import random
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import httpx2
+from pydantic import BaseModel, ValidationError
+
+from tricklefit import errors
+from tricklefit.client.bodies import Body
+from tricklefit.errors import Invalid, TricklefitError, Unavailable, shown
+from tricklefit.replies import Problem
+
+Reply = TypeVar("Reply", bound=BaseModel)
+
+_ERRORS: dict[int, type[TricklefitError]] = {
+    400: errors.Malformed,
+    401: errors.Unauthenticated,
+    403: errors.Forbidden,
+    404: errors.NotFound,
+    408: errors.TimedOut,
+    409: errors.Conflict,
+    413: errors.TooLarge,
+    415: errors.UnsupportedFormat,
+    422: errors.Invalid,
+    429: errors.Overloaded,
+    502: Unavailable,
+    503: Unavailable,
+    504: Unavailable,
+}
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
+_FIRST_CONTACT_SECONDS = 1.0
+_REPLY_MARGIN_SECONDS = 30
+
+
+class QueueWarning(UserWarning):
+    """Samples are safely queued but not being learned: no worker is running, or the model is paused."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, QueueWarning, stacklevel=2)
+
+
+def new_key() -> str:
+    return uuid.uuid4().hex
+
+
+class Transport:
+    def __init__(
+        self, url: str, api_key: str | None, timeout: float, on_warning: Callable[[str], None]
+    ) -> None:
+        self.timeout, self.on_warning = timeout, on_warning
+        if api_key and not (api_key.isascii() and api_key.isprintable()):
+            raise Invalid("the API key has characters that a key cannot have")
+        try:
+            address = httpx2.URL(url)
+        except httpx2.InvalidURL:
+            address = httpx2.URL()
+        if address.scheme not in ("http", "https") or not address.host:
+            raise Invalid("the service's URL must be like http://127.0.0.1:8000")
+        self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self._http = httpx2.Client(
+            base_url=address,
+            headers={"Authorization": f"Bearer {api_key.strip()}"} if api_key else {},
+            timeout=httpx2.Timeout(timeout + _REPLY_MARGIN_SECONDS, connect=10),
+            # A proxy named in the environment could not reach this machine's loopback.
+            trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),
+        )
+        self._has_answered = False
+
+    def close(self) -> None:
+        self._http.close()
+
+    def call(self, shape: type[Reply], method: str, path: str, body: Body | None = None, **how: Any) -> Reply:
+        return parsed(shape, self.request(method, path, body, **how))
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Body | None = None,
+        *,
+        query: Mapping[str, Any] = {},
+        key: str | None = None,
+        repeatable: bool = False,
+        retry: bool = True,
+        accept: int | None = None,
+    ) -> httpx2.Response:
+        """A request that may have arrived is repeated only if it is a GET, is `repeatable` or has a `key`."""
+        repeatable = repeatable or method == "GET" or key is not None
+        headers = {"Idempotency-Key": key} if key else {}
+        if body:
+            headers["Content-Type"] = body.media_type
+            query = {**query, **body.options}
+        params = {name: value for name, value in query.items() if value is not None}
+        first_failure, pause = None, 0.05
+        while True:
+            asked_pause = 0.0
+            try:
+                response = self._http.request(
+                    method, path, params=params, headers=headers, content=body.content if body else None
+                )
+            except httpx2.RequestError as failure:
+                error: TricklefitError = self._unreachable(failure)
+                again = repeatable or isinstance(failure, _NEVER_SENT)
+            else:
+                self._has_answered = True
+                if response.is_success or response.status_code == accept:
+                    return response
+                error = _error_from(response)
+                again = response.status_code == 429 or (repeatable and isinstance(error, Unavailable))
+                if (retry_after := response.headers.get("Retry-After", "")).isdecimal():
+                    asked_pause = float(retry_after)
+            first_failure = first_failure or time.monotonic()
+            # A wrong address should fail at once; a service that is restarting deserves patience.
+            patience = self.timeout if self._has_answered else min(self.timeout, _FIRST_CONTACT_SECONDS)
+            delay = max(asked_pause, pause * random.uniform(0.5, 1))
+            if not (again and retry) or time.monotonic() + delay > first_failure + patience:
+                raise error
+            time.sleep(delay)
+            pause = min(2 * pause, 2.0)
+
+    def _unreachable(self, failure: httpx2.RequestError) -> Unavailable:
+        hint = "" if self._has_answered else "; start one with `tricklefit up`, or set TRICKLEFIT_URL"
+        error = Unavailable(f"no answer from the service at {self.url} ({failure}){hint}", code="unreachable")
+        error.__cause__ = failure
+        return error
+
+
+def parsed(shape: type[Reply], response: httpx2.Response) -> Reply:
+    try:
+        return shape.model_validate_json(response.content)
+    except ValidationError as error:
+        raise TricklefitError(
+            f"the reply is not Tricklefit's: {shown(response.text)}", code="bad_reply"
+        ) from error
+
+
+def _error_from(response: httpx2.Response) -> TricklefitError:
+    kind = _ERRORS.get(response.status_code, TricklefitError)
+    try:
+        problem = Problem.model_validate_json(response.content)
+    except ValidationError:
+        return kind(f"the service answered {response.status_code}: {shown(response.text, 200)}")
+    where = problem.model_dump(exclude={"type", "title", "status", "code", "detail"})
+    return kind(problem.detail, code=problem.code, **where)
