@@ -1,0 +1,1 @@
+"""Users' files, cut into pieces that each fit in one request."""

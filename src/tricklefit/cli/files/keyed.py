@@ -1,0 +1,25 @@
+"""The ids and labels in a piece of a table, read as the service would read them."""
+
+from tricklefit.client import Body
+from tricklefit.columns import Columns
+from tricklefit.schema import LabelledOptions, ModelSpec, PredictOptions
+from tricklefit.tables import read_table
+from tricklefit.values import Label
+
+
+def _without_features(spec: ModelSpec) -> Columns:
+    return Columns(spec.model_copy(update={"features": {}}))
+
+
+def read_ids(body: Body, spec: ModelSpec, column: str) -> list[str]:
+    options = PredictOptions(id=column, **body.options)
+    return read_table(body.content, body.media_type, _without_features(spec), options).ids or []
+
+
+def read_labels(body: Body, spec: ModelSpec, id_column: str, target: str) -> list[tuple[str, Label]]:
+    options = LabelledOptions(target=target, **body.options)
+    batch = read_table(body.content, body.media_type, _without_features(spec), options).batch
+    labels = [] if batch.targets is None else batch.targets.tolist()
+    if spec.task != "regression":
+        labels = [(spec.classes or batch.labels)[int(code)] for code in labels]
+    return list(zip(read_ids(body, spec, id_column), labels, strict=True))

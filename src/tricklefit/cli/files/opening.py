@@ -1,0 +1,97 @@
+"""Opens a file, or standard input, by its format."""
+
+import io
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+from tricklefit import limits
+from tricklefit.cli.files.columnar import ARROW_FILE_MAGIC, ARROW_STREAM_MAGIC, PARQUET_MAGIC, ColumnarFile
+from tricklefit.cli.files.pieces import Piece
+from tricklefit.cli.files.text import CsvFile, TextFile
+from tricklefit.errors import TooLarge, TricklefitError, UnsupportedFormat
+from tricklefit.replies import BodyNotes, RejectedRow
+from tricklefit.schema import CsvOptions
+from tricklefit.tables.records import checked_encoding, wrong_encoding
+
+DataFile = TextFile | ColumnarFile
+
+_UNREADABLE = {
+    b"PK\x03\x04": "a workbook or a zip archive; save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV",
+    b"\x1f\x8b": "compressed; unpack it, or pipe it through zcat and name the file -",
+}
+
+
+def is_regular(path: str) -> bool:
+    return path != "-" and Path(path).is_file()
+
+
+@contextmanager
+def open_data(path: str, expected: list[str], **csv_options: Any) -> Iterator[DataFile]:
+    """`expected` holds column names that help to find a CSV's header."""
+    options = CsvOptions(**csv_options)
+    with ExitStack() as stack:
+        file: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
+        codec = checked_encoding(options.encoding)
+        if codec != "utf-8" or not is_regular(path):
+            # Files are read more than once, and cut as UTF-8.
+            file = _copy(file, stack.enter_context(TemporaryFile()), codec)
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        magic = file.read(16)
+        file.seek(0)
+        for start, what in _UNREADABLE.items():
+            if magic.startswith(start):
+                raise UnsupportedFormat(f"the file is {what}")
+        if magic.startswith((PARQUET_MAGIC + b"\x15", ARROW_FILE_MAGIC + b"\0", ARROW_STREAM_MAGIC)):
+            yield ColumnarFile(file, size, magic)
+        elif magic.lstrip(b"\xef\xbb\xbf \r\n").startswith((b'{"', b'{ "')):
+            yield TextFile(file, size)
+        else:
+            yield CsvFile(file, size, options, expected)
+
+
+def whole(data: DataFile) -> Piece:
+    """For commands whose rows must all go in one request."""
+    pieces = data.pieces(limits.DECODED_BYTES)
+    piece = next(pieces)
+    if next(pieces, None):
+        raise TooLarge("this command sends the file in one request, and the file is too large for that")
+    return piece
+
+
+@contextmanager
+def located_in(piece: Piece) -> Iterator[None]:
+    try:
+        yield
+    except TricklefitError as error:
+        error.where = piece.locate(error.where)
+        raise
+
+
+def locate_rejected(notes: BodyNotes, piece: Piece) -> None:
+    if notes.errors:
+        notes.errors = [
+            RejectedRow(**piece.locate(row.model_dump(exclude_none=True))) for row in notes.errors
+        ]
+
+
+def _copy(source: IO[bytes], copy: IO[bytes], codec: str) -> IO[bytes]:
+    if codec == "utf-8":
+        shutil.copyfileobj(source, copy, limits.MIB)
+        return copy
+    text = io.TextIOWrapper(source, codec, newline="")
+    try:
+        while block := text.read(limits.MIB):
+            copy.write(block.encode())
+    except UnicodeError:
+        raise wrong_encoding(codec) from None
+    finally:
+        text.detach()
+    return copy

@@ -1,0 +1,42 @@
+"""A fixed shuffle of more rows than fit in memory."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from tempfile import TemporaryFile
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tricklefit.limits import MIB
+
+PILE_BYTES = 32 * MIB
+_MOST_PILES = 200
+
+
+def shuffled(
+    tables: Iterable[pa.Table], total_bytes: int, piece_bytes: int
+) -> Iterator[tuple[pa.Table, float]]:
+    """Deals the rows onto random piles on disk, then shuffles each pile. Also gives the share done."""
+    # This generator's numbers are promised never to change, so a resumed run gets the same order.
+    rng = np.random.RandomState(0)
+    count = min(_MOST_PILES, 1 + total_bytes // PILE_BYTES)
+    with ExitStack() as stack:
+        piles = [stack.enter_context(TemporaryFile()) for _ in range(count)]
+        writers: list[Any] = []
+        for table in tables:
+            writers = writers or [pa.ipc.new_stream(pile, table.schema) for pile in piles]
+            dealt = rng.randint(count, size=table.num_rows)
+            for number, writer in enumerate(writers):
+                writer.write_table(table.take(np.flatnonzero(dealt == number)))
+        for number, (writer, pile) in enumerate(zip(writers, piles, strict=False)):
+            writer.close()
+            pile.seek(0)
+            table = pa.ipc.open_stream(pile).read_all().combine_chunks()
+            pile.close()
+            order = rng.permutation(table.num_rows)
+            # Rounded to a power of two, so that mending a row does not move the cuts.
+            step = 1 << max(0, (piece_bytes * table.num_rows // max(1, table.nbytes)).bit_length() - 1)
+            for start in range(0, len(order), step):
+                share = min(1, (start + step) / len(order))
+                yield table.take(order[start : start + step]), (number + share) / count

@@ -1,0 +1,96 @@
+"""Remembers how far `learn` got in a file, so that an interrupted run resumes and learns no row twice."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import xxhash
+from filelock import FileLock, Timeout
+from platformdirs import user_state_path
+
+from tricklefit.client.transport import new_key
+from tricklefit.errors import Conflict
+
+
+def digest(content: bytes) -> str:
+    return xxhash.xxh3_128_hexdigest(content)
+
+
+def changed() -> Conflict:
+    return Conflict(
+        "an interrupted run learned a part of this file, and that part or the options have changed since; "
+        "undo the change, or give --restart to learn the whole file from its start",
+        code="file_changed",
+    )
+
+
+class Journal:
+    """A file with the run's id, and then a line for each piece that the service has acknowledged.
+
+    The piece that was in flight is sent again under the same idempotency key.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        # What follows the last line end was cut short by a crash.
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        self._run, *pieces = lines or [new_key()]
+        self._pieces = [line.split() for line in pieces]
+        with path.open("a") as file:
+            file.truncate(sum(len(line) + 1 for line in lines))
+        if not lines:
+            self._append(self._run, durable=True)
+
+    @property
+    def pieces(self) -> int:
+        return len(self._pieces)
+
+    @property
+    def accepted(self) -> int:
+        return sum(int(accepted) for _, accepted, _ in self._pieces)
+
+    @property
+    def position(self) -> int:
+        return max((int(position) for _, _, position in self._pieces), default=0)
+
+    def key(self, number: int) -> str:
+        return f"{self._run}:{number}"
+
+    def holds(self, number: int, content_digest: str) -> bool:
+        if number < self.pieces and self._pieces[number][0] != content_digest:
+            raise changed()
+        return number < self.pieces
+
+    def record(self, content_digest: str, accepted: int, position: int) -> None:
+        self._pieces.append([content_digest, str(accepted), str(position)])
+        self._append(" ".join(self._pieces[-1]))
+
+    def finish(self) -> None:
+        """The next run of this file is a new pass."""
+        self._path.unlink()
+
+    def _append(self, line: str, durable: bool = False) -> None:
+        with self._path.open("a") as file:
+            print(line, file=file, flush=True)
+            if durable:
+                os.fsync(file.fileno())
+
+
+@contextmanager
+def open_journal(model_id: str, source: str, restart: bool) -> Iterator[Journal]:
+    folder = user_state_path("tricklefit", ensure_exists=True)
+    path = folder / f"learn-{digest(os.fsencode(f'{model_id} {source}'))}"
+    lock = FileLock(path.with_suffix(".lock"), timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise Conflict("another `tricklefit learn` is sending this file to this model") from None
+    try:
+        if restart:
+            path.unlink(missing_ok=True)
+        yield Journal(path)
+    finally:
+        if not path.exists():
+            Path(lock.lock_file).unlink(missing_ok=True)
+        lock.release()

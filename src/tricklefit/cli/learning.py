@@ -1,0 +1,111 @@
+"""The commands that train on a file: `learn` and `fit`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tricklefit.cli import options as shared
+from tricklefit.cli.reports import headline, print_notes, print_trace
+from tricklefit.cli.terminal import counted, note, print_json, progress, say
+from tricklefit.errors import TricklefitError
+
+if TYPE_CHECKING:
+    from tricklefit.client import Client
+
+training_options = shared.stacked(
+    shared.model_argument,
+    shared.labelled,
+    click.option("--keep-order", is_flag=True, help="Do not shuffle a file that is sorted by label."),
+    click.option("--ignore", multiple=True, metavar="COLUMN", help="New model: leave this column out."),
+    click.option(
+        "--type",
+        "types",
+        multiple=True,
+        callback=shared.assignments,
+        metavar="COLUMN=TYPE",
+        help="New model: number, category or text.",
+    ),
+    shared.spec_options,
+    shared.data_file,
+)
+
+
+@click.command()
+@training_options
+@click.option("--restart", is_flag=True, help="Do not resume an interrupted run; start from the first row.")
+@shared.with_client
+def learn(
+    client: "Client",
+    name: str,
+    path: str,
+    target: str,
+    weight: str | None,
+    on_error: str,
+    keep_order: bool,
+    restart: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Learn a file's rows, making MODEL if it is new.
+
+    FILE is CSV, Parquet, Arrow or NDJSON, or - for standard input. An interrupted run resumes where it
+    stopped; a finished one, run again, is a second pass.
+    """
+    from tricklefit.cli.sending import learn_file
+    from tricklefit.cli.training import training
+
+    with training(client, name, path, target, weight, options) as run:
+        total, info = learn_file(
+            run, path, keep_order, restart, target=target, weight=weight, on_error=on_error
+        )
+    print_notes(total, columns=not run.inferred)
+    if skipped := info.skipped - run.info.skipped:
+        note(f"The model skipped {counted(skipped, 'sample')}; `tricklefit show {name}` says why.")
+    if as_json:
+        print_json({**total.model_dump(exclude_none=True), "inferred": run.inferred, "model": info})
+    else:
+        quality = headline(info.metrics)
+        so_far = f" So far, scoring each row before learning it: {quality}." if quality else ""
+        say(f"Learned {counted(total.accepted - skipped, 'row')}.{so_far}")
+
+
+@click.command()
+@training_options
+@click.option("--max-epochs", type=click.IntRange(min=1), metavar="N", help="[default: 1000]")
+@click.option("--tolerance", type=float, help="Stop once no weight moves more than this in an epoch.")
+@click.option("--trace", is_flag=True, help="Print every step, as in a textbook's table.")
+@shared.with_client
+def fit(
+    client: "Client",
+    name: str,
+    path: str,
+    target: str,
+    weight: str | None,
+    keep_order: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Run epochs over a file until the rule converges."""
+    from tricklefit.cli.files.opening import locate_rejected, located_in, whole
+    from tricklefit.cli.training import training
+
+    fitting = {option: options.pop(option) for option in ("max_epochs", "tolerance", "trace", "on_error")}
+    with training(client, name, path, target, weight, options) as run:
+        # A trace is for following the file's rows by hand.
+        if shuffle := run.sorted_by_label and not keep_order and not fitting["trace"]:
+            note("The file is sorted by label, so its rows are shuffled; --keep-order prevents that.")
+        with located_in(piece := whole(run.data)), progress("Fitting"):
+            result = run.model.fit(piece.body, target=target, weight=weight, shuffle=shuffle, **fitting)
+    locate_rejected(result, piece)
+    print_notes(result, columns=not run.inferred)
+    if result.status == "failed":
+        raise TricklefitError(f"the fit failed: {result.error}")
+    if as_json:
+        print_json(result)
+        return
+    if result.trace:
+        print_trace(result.trace, list(run.info.feature_types))
+    if result.trace_truncated:
+        note("The trace is cut short at its limit.")
+    outcome = "Converged" if result.converged else "Not converged"
+    say(f"{outcome} after {counted(result.epochs or 0, 'epoch')}.")

@@ -1,0 +1,136 @@
+"""The commands that make, list, show, change and delete models."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tricklefit.cli import options as shared
+from tricklefit.cli.reports import print_model
+from tricklefit.cli.terminal import cell, harmless, note, print_json, print_table, report
+
+if TYPE_CHECKING:
+    from tricklefit.client import Client
+
+
+def _features(text: str) -> Any:
+    if text.isdecimal():
+        return int(text)
+    parts = [part.strip().rpartition(":") for part in text.split(",")]
+    features = {name or kind: kind if name else "number" for name, _, kind in parts}
+    if len(features) < len(parts):
+        raise click.BadParameter("a name is there twice", param_hint="--features")
+    return features
+
+
+@click.command()
+@shared.model_argument
+@click.option(
+    "--features",
+    required=True,
+    metavar="SPEC",
+    help="A count, or names with types: age,plan:category,body:text",
+)
+@shared.spec_options
+@shared.with_client
+def create(client: "Client", name: str, features: str, as_json: bool, **options: Any) -> None:
+    """Make an untrained model."""
+    info = client.create(name, _features(features), **shared.take_spec(options)).info()
+    report(info, as_json, f"Created {name!r}: {info.task}, with the rule {info.rule}.")
+
+
+@click.command("list")
+@click.argument("search", default="")
+@shared.with_client
+def list_models(client: "Client", search: str, as_json: bool) -> None:
+    """List the models, or those with SEARCH in their name."""
+    models = list(client.models(search))
+    if as_json:
+        print_json(models)
+    elif not models:
+        note(
+            "No such models."
+            if search
+            else "No models yet. Make one: tricklefit learn MODEL FILE --target COLUMN"
+        )
+    else:
+        rows = [
+            (model.name, model.task, model.rule, model.state, model.learned, model.backlog, _recent(model))
+            for model in models
+        ]
+        print_table(["name", "task", "rule", "state", "learned", "backlog", "recently"], rows)
+
+
+def _recent(model: Any) -> str:
+    if model.recent is None:
+        return ""
+    return f"MAE {model.recent:.4g}" if model.task == "regression" else f"accuracy {model.recent:.1%}"
+
+
+@click.command()
+@shared.model_argument
+@shared.with_client
+def show(client: "Client", name: str, as_json: bool) -> None:
+    """Show a model's spec, counts and quality."""
+    (print_json if as_json else print_model)(client.model(name).info())
+
+
+@click.command()
+@shared.model_argument
+@click.option("--limit", default=20, show_default=True, metavar="N")
+@click.option("--label", help="Multiclass: only this class.")
+@shared.with_client
+def weights(client: "Client", name: str, limit: int, label: str | None, as_json: bool) -> None:
+    """Show a model's strongest weights."""
+    strongest = client.model(name).strongest(limit, label=label)
+    if as_json:
+        print_json(strongest)
+    elif any(row.label is not None for row in strongest):
+        print_table(
+            ["feature", "class", "weight"], [(row.feature, row.label, row.weight) for row in strongest]
+        )
+    else:
+        print_table(["feature", "weight"], [(row.feature, row.weight) for row in strongest])
+
+
+@click.command("set")
+@shared.model_argument
+@click.argument("params", nargs=-1, required=True, callback=shared.assignments, metavar="NAME=VALUE...")
+@shared.with_client
+def set_params(client: "Client", name: str, params: dict[str, str], as_json: bool) -> None:
+    """Change the params of a model's rule."""
+    model = client.model(name)
+    model.set_params(**{param: shared.typed(text) for param, text in params.items()})
+    report(model.info(), as_json, f"Changed {', '.join(params)} of {name!r}.")
+
+
+@click.command()
+@shared.model_argument
+@click.option("--yes", "-y", is_flag=True, help="Do not ask, even at a terminal.")
+@shared.with_client
+def delete(client: "Client", name: str, yes: bool, as_json: bool) -> None:
+    """Delete a model with its queue and snapshots."""
+    model = client.model(name)
+    if not yes and sys.stdin.isatty():
+        question = f"Delete {name!r}, which has learned {model.info().learned:,} samples?"
+        click.confirm(harmless(question), abort=True, err=True)
+    model.delete()
+    report({"deleted": name}, as_json, f"Deleted {name!r}.")
+
+
+@click.command()
+@shared.with_client
+def rules(client: "Client", as_json: bool) -> None:
+    """List the learning rules and their params."""
+    if as_json:
+        print_json(client.rules())
+        return
+    rows = [
+        (rule.name, ", ".join(rule.tasks), " ".join(_with_default(*param) for param in rule.params.items()))
+        for rule in client.rules()
+    ]
+    print_table(["rule", "tasks", "params"], rows)
+
+
+def _with_default(name: str, schema: dict[str, Any]) -> str:
+    return name if schema.get("default") is None else f"{name}={cell(schema['default'])}"

@@ -1,0 +1,134 @@
+"""The commands that use a model on a file: `predict`, `evaluate` and `labels`."""
+
+import sys
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tricklefit import media
+from tricklefit.cli import options as shared
+from tricklefit.cli.reports import print_notes, score_rows
+from tricklefit.cli.terminal import listed, note, print_json, print_table, progress, report, say
+from tricklefit.errors import Invalid
+
+if TYPE_CHECKING:
+    from tricklefit.client import Client
+
+
+@click.command()
+@shared.model_argument
+@click.option("--top-k", type=click.IntRange(min=1), metavar="K", help="Add the K likeliest classes.")
+@click.option("--threshold", type=float, help="Binary: positive from this probability (or score) up.")
+@click.option("--explain", is_flag=True, help="Add each feature's contribution to the score.")
+@click.option("--interval", type=float, metavar="COVERAGE", help="Regression: add an interval, such as 0.9.")
+@click.option("--output", type=click.Choice(["threshold", "identity"]), help="[default: the task's]")
+@click.option(
+    "--id", "id_column", metavar="COLUMN", help="Copy these ids to the output, and keep them for late labels."
+)
+@shared.data_file
+@shared.with_client
+def predict(
+    client: "Client", name: str, path: str, id_column: str | None, as_json: bool, **options: Any
+) -> None:
+    """Print CSV with a prediction for each row of a file.
+
+    The prediction is in the column y. With --json, each row is a line of JSON.
+    """
+    from tricklefit.cli.files.keyed import read_ids
+    from tricklefit.cli.files.opening import located_in, open_data
+    from tricklefit.cli.predictions import CsvWriter, write_json_lines
+    from tricklefit.client import bodies
+    from tricklefit.client.model import rows_per_prediction
+    from tricklefit.client.pacing import prefetched
+
+    asked = {
+        option: options.pop(option) for option in ("top_k", "threshold", "explain", "interval", "output")
+    }
+    model = client.model(name)
+    info = model.info()
+    if not info.position:
+        note(f"Warning: {name!r} has learned nothing yet.")
+    most_rows = rows_per_prediction(bool(asked["top_k"] or asked["explain"] or asked["output"]))
+    write = write_json_lines if as_json else CsvWriter(asked["top_k"]).write
+
+    def ask(piece: Any) -> Any:
+        with located_in(piece):
+            ids = read_ids(piece.body, info, id_column) if id_column else None
+            return (
+                model.predict(piece.body, id=id_column if info.late_labels else None, **asked),
+                ids,
+                piece.done,
+            )
+
+    with (
+        open_data(path, list(info.feature_types), **options) as data,
+        progress("Predicting", shown=not sys.stdout.isatty()) as advance,
+    ):
+        for reply, ids, done in prefetched(map(ask, data.pieces(bodies.BATCH_BYTES, most_rows))):
+            write(reply, ids)
+            advance(done)
+
+
+@click.command()
+@shared.model_argument
+@shared.labelled
+@click.option("--per-class", is_flag=True, help="Add precision, recall and F1 of each class.")
+@shared.data_file
+@shared.with_client
+def evaluate(client: "Client", name: str, path: str, per_class: bool, as_json: bool, **options: Any) -> None:
+    """Score a model on a labelled file, without learning it."""
+    from tricklefit.cli.files.opening import locate_rejected, located_in, open_data, whole
+
+    asked = {option: options.pop(option) for option in ("target", "weight", "on_error")}
+    model = client.model(name)
+    expected = [asked["target"], *model.info().feature_types]
+    with open_data(path, expected, **options) as data, located_in(piece := whole(data)):
+        result = model.evaluate(piece.body, **asked)
+    locate_rejected(result, piece)
+    print_notes(result)
+    if as_json:
+        print_json(result)
+        return
+    print_table(None, [("rows", result.metrics.samples), *score_rows(result.metrics)])
+    if per_class and result.metrics.per_class:
+        say("")
+        rows = [
+            (row.label, row.support, row.precision, row.recall, row.f1) for row in result.metrics.per_class
+        ]
+        print_table(["class", "rows", "precision", "recall", "F1"], rows)
+
+
+@click.command()
+@shared.model_argument
+@click.option("--id", "id_column", default="id", show_default=True, metavar="COLUMN", help="The ids.")
+@click.option("--target", default="y", show_default=True, metavar="COLUMN", help="The labels.")
+@shared.data_file
+@shared.with_client
+def labels(
+    client: "Client", name: str, path: str, id_column: str, target: str, as_json: bool, **options: Any
+) -> None:
+    """Send late labels for predictions that were made with --id."""
+    from tricklefit.cli.files.keyed import read_labels
+    from tricklefit.cli.files.opening import located_in, open_data
+    from tricklefit.client import bodies
+
+    model = client.model(name)
+    info, position = model.info(), 0
+    counts: Counter[str] = Counter()
+    others = []
+    with open_data(path, [id_column, target], **options) as data, progress("Labelling") as advance:
+        if data.media_type == media.NDJSON:
+            raise Invalid("labels come from a table: CSV, Parquet or Arrow")
+        for piece in data.pieces(bodies.BATCH_BYTES):
+            with located_in(piece):
+                reply = model.label(read_labels(piece.body, info, id_column, target), wait=False)
+            position = max(position, reply.position)
+            counts.update(result.status for result in reply.results)
+            others += [result for result in reply.results if result.status != "accepted"]
+            advance(piece.done)
+        model.wait(position)
+    for status in sorted(counts.keys() - {"accepted"}):
+        note(f"{status}: {listed([result.id for result in others if result.status == status])}")
+    summary = ", ".join(f"{count:,} {status}" for status, count in counts.most_common()) or "none"
+    report({"counts": counts, "not_accepted": others, "position": position}, as_json, f"Labels: {summary}.")

@@ -1,0 +1,70 @@
+"""Sends a file's pieces to a model, each exactly once."""
+
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from tricklefit.cli.files.columnar import ColumnarFile
+from tricklefit.cli.files.opening import is_regular, locate_rejected, located_in
+from tricklefit.cli.files.pieces import Piece
+from tricklefit.cli.files.text import CsvFile
+from tricklefit.cli.journal import Journal, changed, digest, open_journal
+from tricklefit.cli.terminal import counted, note, progress
+from tricklefit.cli.training import REFUSALS, Training
+from tricklefit.client import Model, bodies
+from tricklefit.client.pacing import prefetched
+from tricklefit.client.totals import add_accepted
+from tricklefit.errors import Conflict, TricklefitError
+from tricklefit.replies import Accepted, ModelInfo
+
+
+def learn_file(
+    run: Training, path: str, keep_order: bool, restart: bool, **options: Any
+) -> tuple[Accepted, ModelInfo]:
+    """Returns once the whole file is learned."""
+    data = run.data
+    if run.sorted_by_label and not keep_order and isinstance(data, CsvFile | ColumnarFile):
+        note("The file is sorted by label, so its rows are shuffled; --keep-order prevents that.")
+        pieces = data.shuffled_pieces(bodies.BATCH_BYTES)
+    else:
+        pieces = data.pieces(bodies.BATCH_BYTES)
+    # A pipe has no name, so it is known by how it starts.
+    source = str(Path(path).resolve()) if is_regular(path) else digest(next(data.pieces(65536)).body.content)
+    with open_journal(run.info.id, source, restart) as journal, progress("Learning") as advance:
+        if journal.pieces:
+            note(f"Resuming an interrupted run, after its {counted(journal.accepted, 'row')}.")
+        total = Accepted(accepted=journal.accepted, position=journal.position)
+        numbers = count()
+        try:
+            for piece, content_digest in prefetched((piece, digest(piece.body.content)) for piece in pieces):
+                if not journal.holds(next(numbers), content_digest):
+                    reply = _send(run.model, piece, journal, options)
+                    journal.record(content_digest, reply.accepted, reply.position)
+                    add_accepted(total, reply)
+                advance(piece.done)
+            if next(numbers) < journal.pieces:
+                raise changed()
+            run.model.wait(total.position)
+            info = run.model.info()
+        except (TricklefitError, KeyboardInterrupt) as error:
+            if journal.pieces:
+                queued = counted(journal.accepted, "row")
+                note(f"Stopped with {queued} queued; the same command goes on from there.")
+            elif isinstance(error, REFUSALS):
+                journal.finish()
+            raise
+        journal.finish()
+    total.warning = None
+    return total, info
+
+
+def _send(model: Model, piece: Piece, journal: Journal, options: dict[str, Any]) -> Accepted:
+    try:
+        with located_in(piece):
+            reply = model.learn(
+                piece.body, wait=False, idempotency_key=journal.key(journal.pieces), **options
+            )
+    except Conflict as error:
+        raise changed() if "idempotency" in error.code else error from None
+    locate_rejected(reply, piece)
+    return reply

@@ -1,0 +1,139 @@
+"""What `learn` and `fit` do first: find the model, or make the one that the file calls for."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, cast, get_args
+
+import click
+
+from tricklefit import media
+from tricklefit.cli.files.opening import DataFile, located_in, open_data
+from tricklefit.cli.options import take_spec
+from tricklefit.cli.terminal import listed, note
+from tricklefit.client import Client, Model, bodies
+from tricklefit.errors import Conflict, Invalid, Malformed, NotFound, TooLarge, TricklefitError
+from tricklefit.replies import Inspection, ModelInfo
+from tricklefit.schema import FeatureType, InspectOptions, Task
+from tricklefit.tables.inference import Survey
+
+REFUSALS = (Invalid, Malformed, TooLarge)
+
+
+@dataclass(frozen=True)
+class Training:
+    model: Model
+    info: ModelInfo
+    data: DataFile
+    sorted_by_label: bool
+    inferred: Inspection | None
+    """Present if the model was made for this file."""
+
+
+@contextmanager
+def training(
+    client: Client, name: str, path: str, target: str, weight: str | None, options: dict[str, Any]
+) -> Iterator[Training]:
+    """`options` holds the command's options for a new model and for CSV."""
+    spec, ignore, types = take_spec(options), options.pop("ignore"), _checked_types(options.pop("types"))
+    model, info = client.model(name), None
+    with suppress(NotFound):
+        info = model.info()
+    with open_data(path, [target, *(info.feature_types if info else types)], **options) as data:
+        if info:
+            _refuse_another_spec(info, spec, types, ignore)
+            has_classes = info.task != "regression" and data.media_type != media.NDJSON
+            is_sorted = has_classes and _survey(data, target).labels.is_sorted
+            yield Training(model, info, data, is_sorted, None)
+            return
+        if data.media_type == media.NDJSON:
+            raise NotFound(f"there is no model {name!r}; for NDJSON, make it first with `tricklefit create`")
+        survey, ignore = _survey(data, target), [*ignore, *([weight] if weight else [])]
+        inferred, tasks = survey.inspection(types, ignore), _possible_tasks(client, spec)
+        if tasks and inferred.task not in tasks:
+            inferred = survey.inspection(types, ignore, tasks[0])
+        _create(client, name, inferred, spec)
+        try:
+            yield Training(model, model.info(), data, inferred.sorted_by_label, inferred)
+        except REFUSALS:
+            # An untouched model would only be in the way of a second try with other options.
+            with suppress(TricklefitError):
+                if not (info := model.info()).position + info.backlog:
+                    model.delete()
+                    note(f"Nothing was learned, so the new model {name!r} was removed again.")
+            raise
+
+
+def _possible_tasks(client: Client, spec: dict[str, Any]) -> list[Task]:
+    if "task" in spec:
+        return [spec["task"]]
+    tasks: list[Task] = ["multiclass", "binary", "regression"]
+    if "classes" in spec:
+        tasks = ["binary", "multiclass"] if len(spec["classes"]) == 2 else ["multiclass"]
+    if "rule" in spec:
+        allowed = next((rule.tasks for rule in client.rules() if rule.name == spec["rule"]), [])
+        tasks = sorted(set(tasks) & set(allowed), key=["regression", "binary", "multiclass"].index)
+    return tasks
+
+
+def _checked_types(types: Mapping[str, str]) -> dict[str, FeatureType]:
+    if not set(types.values()) <= set(get_args(FeatureType)):
+        raise click.BadParameter("a type is number, category or text", param_hint="--type")
+    return cast(dict[str, FeatureType], types)
+
+
+def _refuse_another_spec(
+    info: ModelInfo, spec: dict[str, Any], types: Mapping[str, str], ignore: Sequence[str]
+) -> None:
+    """The command that made a model can be run again, but its options cannot change the model."""
+
+    def agrees(given: Any, held: Any) -> bool:
+        if isinstance(given, dict):
+            return all(agrees(value, (held or {}).get(key)) for key, value in given.items())
+        return bool(given == held)
+
+    held = info.model_dump()
+    held["missing"] = [marker for marker in spec.get("missing", []) if marker in info.missing]
+    features = {name.casefold(): kind for name, kind in info.feature_types.items()}
+    differing = [field for field, value in spec.items() if not agrees(value, held[field])]
+    differing += [f"type of {name}" for name, kind in types.items() if features.get(name.casefold()) != kind]
+    differing += [f"use of {name}" for name in ignore if name.casefold() in features]
+    if differing:
+        raise Conflict(
+            f"the model {info.name!r} exists, and differs from the options in its {listed(differing)}; "
+            "leave them out, or name a new model"
+        )
+
+
+def _survey(data: DataFile, target: str) -> Survey:
+    """Reads on past the first piece only while the file may still be sorted by label."""
+    pieces = data.pieces(bodies.BATCH_BYTES)
+    with located_in(first := next(pieces)):
+        survey = Survey(first.body.content, data.media_type, InspectOptions(target=target, **data.options))
+    while not survey.labels.is_settled and (piece := next(pieces, None)):
+        with located_in(piece):
+            survey.add(piece.body.content)
+    return survey
+
+
+def _create(client: Client, name: str, inferred: Inspection, spec: dict[str, Any]) -> None:
+    others = [column for column in inferred.columns if column.name != inferred.target]
+    left_out = listed([f"{column.name} ({column.left_out})" for column in others if column.left_out])
+    if not inferred.features:
+        hint = f"; left out: {left_out}. --type COLUMN=TYPE takes one in" if left_out else ""
+        raise Invalid(f"the file has no column to learn from beside {inferred.target!r}{hint}")
+    missing = list(dict.fromkeys([*spec.get("missing", []), *inferred.missing]))
+    fields = {"classes": inferred.classes, **spec, "task": inferred.task, "missing": missing}
+    client.create(name, inferred.features, **fields)
+
+    task: str = inferred.task
+    if task == "binary" and fields["classes"]:
+        task += " (negative: {}, positive: {})".format(*fields["classes"])
+    note(f"Created {name!r} to predict {inferred.target!r}: {task}.")
+    for kind in get_args(FeatureType):
+        if names := [feature for feature, its_kind in inferred.features.items() if its_kind == kind]:
+            note(f"  {kind}: {listed(names)}")
+    if inferred.missing:
+        note(f"  taken as missing: {listed(inferred.missing)}")
+    if left_out:
+        note(f"  left out: {left_out}")

@@ -1,0 +1,79 @@
+"""Cutting and shuffling a file loses, repeats and changes no row."""
+
+import io
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.tables.bodies import columns_of, write
+from tricklefit import media
+from tricklefit.cli.files import shuffle
+from tricklefit.cli.files.opening import open_data
+from tricklefit.cli.files.text import CsvFile
+from tricklefit.schema import CsvOptions, LabelledOptions, PredictOptions
+from tricklefit.tables import read_table
+
+COLUMNS = columns_of({"n": "number", "c": "category"})
+CELLS = st.sampled_from(["a", '"two\nlines"', '"say ""hi"", \r\nok"', '5" nail', ' "pad,\nded"', "é", ""])
+LINES = st.lists(
+    st.tuples(st.sampled_from(["1", "2", "x"]), CELLS) | st.sampled_from(["", ",,"]), max_size=14
+)
+
+
+def read(pieces):
+    rows, lines = [], []
+    for piece in pieces:
+        options = LabelledOptions(on_error="skip", **piece.body.options)
+        parsed = read_table(piece.body.content, piece.body.media_type, COLUMNS, options)
+        rows += [(row.numbers.item(), row.chars.tobytes()) for row in parsed.batch.split(1) if len(row)]
+        lines += [piece.locate(error.where) for error in parsed.errors]
+    return rows, lines
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(lines=LINES, line_end=st.sampled_from(["\n", "\r\n", "\r"]), size=st.integers(1, 60))
+def test_the_pieces_of_a_csv_hold_what_the_whole_does(lines, line_end, size):
+    rows = [line if isinstance(line, str) else f"{line[0]},{line[1]},a" for line in lines]
+    text = line_end.join(["\ufeffTitle", "n,c,y", *rows]).encode()
+    whole = read_table(text, media.CSV, COLUMNS, LabelledOptions(on_error="skip"))
+    expected = [(row.numbers.item(), row.chars.tobytes()) for row in whole.batch.split(1) if len(row)]
+    bad_lines = [error.where["line"] for error in whole.errors]
+    file = CsvFile(io.BytesIO(text), len(text), CsvOptions(), ["y"])
+
+    rows, faults = read(file.pieces(size))
+    assert (rows, [fault["line"] for fault in faults]) == (expected, bad_lines)
+    rows, faults = read(file.shuffled_pieces(size))
+    assert (sorted(rows), sorted(fault["line"] for fault in faults)) == (sorted(expected), bad_lines)
+
+
+@pytest.mark.parametrize(("size", "most_rows"), [(20, None), (33, None), (10_000, 7)])
+def test_rows_without_values_keep_their_place_across_cuts(size, most_rows):
+    text = b"n,c\n" + b"1,a\n,\n,\n" * 30 + b"2,b\n"
+    pieces = CsvFile(io.BytesIO(text), len(text), CsvOptions(), ["n", "c"]).pieces(size, most_rows)
+    counts = [
+        len(read_table(piece.body.content, media.CSV, COLUMNS, PredictOptions()).batch) for piece in pieces
+    ]
+    assert sum(counts) == 91
+    assert max(counts) <= (most_rows or size)
+
+
+@pytest.mark.parametrize("kind", [media.CSV, media.PARQUET, media.ARROW, "feather"])
+def test_a_shuffle_over_several_piles_is_fixed_and_mixes_the_whole_file(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(shuffle, "PILE_BYTES", 2000)
+    table = pa.table({"n": range(1000), "c": pa.array(["a"] * 1000).dictionary_encode(), "y": [1] * 1000})
+    path = tmp_path / "data"
+    if kind == "feather":
+        with pa.ipc.new_file(path, table.schema) as writer:
+            writer.write_table(table, 300)
+    else:
+        path.write_bytes(write(table, kind))
+    with open_data(str(path), ["y"]) as data:
+        in_order, first, second = (
+            [number for number, _ in read(pieces)[0]]
+            for pieces in (data.pieces(3000), data.shuffled_pieces(3000), data.shuffled_pieces(3000))
+        )
+    assert in_order == sorted(first) == list(range(1000))
+    assert first == second
+    assert 400 < sum(first[:100]) / 100 < 600
