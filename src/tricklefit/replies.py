@@ -72,7 +72,7 @@ class TraceStep(BaseModel):
 
 
 class FitResult(Queued, BodyNotes):
-    status: Literal["queued", "done", "failed"]
+    status: Literal["queued", "done"]
     poll: str | None = Field(None, description="Where to ask for the result.")
     converged: bool | None = None
     epochs: int | None = None
@@ -80,7 +80,6 @@ class FitResult(Queued, BodyNotes):
     classes: list[Label] | None = None
     trace: list[TraceStep] | None = None
     trace_truncated: bool | None = None
-    error: str | None = None
 
 
 class RankedClass(BaseModel):
@@ -234,6 +233,7 @@ class ModelInfo(Progress, ModelSpec):
     model_config = ConfigDict(extra="ignore", json_schema_extra=None)
 
     id: str = Field(description="Differs each time a name is used anew.")
+    queued_at: int | None = Field(None, description="`PATCH`: the position of the change.")
     known_classes: list[Label] | None = None
     metrics: Metrics
     skip_reasons: dict[str, int]

@@ -136,6 +136,10 @@ class WaitOptions(TimeoutOptions):
     wait: bool = Field(False, description="Reply once the write is learned.")
 
 
+class PatchOptions(TimeoutOptions):
+    wait: bool | None = Field(None, description="By default it waits, unless the queue is not moving.")
+
+
 class ReadOptions(TimeoutOptions):
     min_position: int = Field(0, ge=0, description="Wait until the model includes this position.")
 

@@ -81,12 +81,13 @@ class Kernel(Generic[Arguments, Result]):
 _KERNELS: list[Kernel[..., Any]] = []
 
 
-def compile_all(*, backwards: bool = False) -> None:
+def compile_all(*, backwards: bool = False, give_up: Callable[[], bool] = bool) -> None:
     """Load or compile every kernel. Two processes that go in opposite directions halve a first start."""
     import tricklefit.core.model  # noqa: F401  (defines the kernels)
 
     for kernel in reversed(_KERNELS) if backwards else _KERNELS:
-        kernel.compile()
+        if not give_up():
+            kernel.compile()
 
 
 def _numba_type(hint: Any) -> Any:

@@ -40,11 +40,12 @@ class Changes:
         return pack(header, model.state.changes())
 
 
-def apply_patch(model: Model, packed: bytes) -> None:
-    header, arrays = unpack(packed)
-    if header["new_classes"]:
-        model.set_classes(model.classes + header["new_classes"])
-    if header["params"] is not None:
-        model.change_params(header["params"])
-    model.state.apply(arrays)
+def apply_patches(model: Model, packed: list[bytes]) -> None:
+    """All are checked before any is applied."""
+    for header, arrays in [unpack(patch) for patch in packed]:
+        if header["new_classes"]:
+            model.set_classes(model.classes + header["new_classes"])
+        if header["params"] is not None:
+            model.change_params(header["params"])
+        model.state.apply(arrays)
     model.vocabulary.refresh_index()

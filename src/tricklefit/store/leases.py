@@ -1,0 +1,134 @@
+"""A worker's turn on a model: claim it, keep it, and end it with a commit or a release."""
+
+import secrets
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tricklefit import limits
+from tricklefit.errors import Overloaded
+from tricklefit.store import keys, payloads
+from tricklefit.store.connection import Connection
+from tricklefit.store.keys import ModelRef
+from tricklefit.store.payloads import Payload
+from tricklefit.store.records import Record
+from tricklefit.store.replica import Replica, StoredPatch, parse_patches
+from tricklefit.store.scripts import as_dict, read_lua, run_script
+
+_ENTRIES_A_TURN = 64
+_EXPIRIES_A_TURN = 4096
+# Bounds how many patches a fresh copy must apply, however small they are.
+_MOST_PATCHES, _SMALLEST_PATCH_COST = 2000, 1024
+
+
+class LeaseLost(Exception):
+    """The model has another owner, or was paused or deleted. Nothing of this turn was stored."""
+
+
+class QueuedEntry(NamedTuple):
+    position: int
+    accepted: int
+    """The model's count of accepted samples, this entry's included. It shows if any entry is missing."""
+    payload: Payload
+
+
+@dataclass
+class Progress:
+    """What a turn has done so far."""
+
+    cursor: int
+    learned: int = 0
+    skips: Counter[str] = field(default_factory=Counter)
+    consumed: list[Payload] = field(default_factory=list)
+    fit_result: bytes = b""
+
+
+@dataclass
+class Lease:
+    replica: Replica
+    token: str
+    milliseconds: int
+    record: Record
+    patches: list[StoredPatch]
+    entries: list[QueuedEntry]
+    expired_ids: list[str]
+    claimed_at: int
+    """By the clock of Redis, in milliseconds."""
+
+    @property
+    def checkpoint_due(self) -> bool:
+        """Patches never add up to more than a checkpoint, so checkpoints at most double what is written."""
+        return bool(self.record.damage) or self.record.patch_bytes > self.record.checkpoint_bytes
+
+    async def renew(self) -> list[str]:
+        """Returns the pending ids that have expired by now."""
+        reply = await self._run("renew", self.milliseconds, _EXPIRIES_A_TURN)
+        return [id_.decode() for id_ in reply]
+
+    async def release(self, pause: float = 0, damage: str = "") -> None:
+        await self._run("release", round(1000 * pause), damage)
+
+    async def commit(
+        self, progress: Progress, state: bytes, is_checkpoint: bool, recent: float | None, pause: float
+    ) -> None:
+        """`pause` is how long the model then rests, if it has more work."""
+        replica = self.replica
+        try:
+            (payload,) = await payloads.stage(replica.connection, replica.ref, [state])
+        except Overloaded:
+            payload = payloads.inline(state)
+        spent = payloads.blob_keys(progress.consumed) + (replica.blobs if is_checkpoint else [])
+        cost = max(len(state), self.record.checkpoint_bytes // _MOST_PATCHES, _SMALLEST_PATCH_COST)
+        skips = [part for reason, count in progress.skips.items() if count for part in (reason, count)]
+        await self._run(
+            "commit", self.record.cursor, progress.cursor, progress.learned,
+            sum(entry.size for entry in progress.consumed), "" if recent is None else recent,
+            round(1000 * pause), int(is_checkpoint), cost, *payload, len(skips) // 2, *skips,
+            len(spent), *spent, progress.fit_result, limits.FIT_RESULTS,
+            blobs=spent + payloads.blob_keys([payload]), size=len(state) + len(progress.fit_result),
+        )  # fmt: skip
+        stored = StoredPatch("" if is_checkpoint else replica.stamp, self.token, progress.cursor, payload)
+        replica.advance(self.record.version + 1, [stored])
+
+    async def _run(self, script: str, *args: Any, **options: Any) -> Any:
+        reply = await run_script(
+            self.replica.connection, script, self.replica.ref, self.token, *args, **options
+        )
+        if reply == b"lost":
+            raise LeaseLost
+        return reply
+
+
+async def claim(replica: Replica, lease_seconds: float) -> Lease | None:
+    """None if the model has an owner, or nothing to do."""
+    token, milliseconds = secrets.token_hex(8), round(1000 * lease_seconds)
+    reply = await run_script(
+        replica.connection, "claim", replica.ref,
+        token, milliseconds, replica.version, replica.stamp, _ENTRIES_A_TURN, _EXPIRIES_A_TURN,
+        size=limits.STATE_BYTES // 16,
+    )  # fmt: skip
+    if isinstance(reply, bytes):
+        return None
+    meta, patches, queued, expired, time = reply
+    entries = []
+    for entry_id, flat in queued:
+        fields = as_dict(flat)
+        position = int(entry_id.partition(b"-")[0])
+        entries.append(QueuedEntry(position, int(fields.get("accepted", 0)), payloads.stored(fields)))
+    record, expired_ids = Record.parse(as_dict(meta)), [id_.decode() for id_ in expired]
+    return Lease(replica, token, milliseconds, record, parse_patches(patches), entries, expired_ids, time)
+
+
+async def due_models(connection: Connection, within: float) -> list[tuple[float, ModelRef]]:
+    """With the seconds until each is due, the longest overdue first. Shards that are down are passed over."""
+    script, horizon = read_lua("due"), round(1000 * within)
+    replies = await connection.run_each(
+        [("EVAL", script, 1, keys.work_key(partition), horizon) for partition in range(keys.PARTITIONS)]
+    )
+    due = [
+        (milliseconds / 1000, ModelRef(id_.decode()))
+        for reply in replies
+        if not isinstance(reply, Exception)
+        for id_, milliseconds in zip(reply[::2], reply[1::2], strict=True)
+    ]
+    return sorted(due, key=lambda pair: pair[0])

@@ -1,0 +1,40 @@
+#!lua
+-- Keeps predictions until their labels come. Each request is taken whole or not at all.
+local wait, count_limit, byte_limit = take_number(), take_number(), take_number()
+
+if is_gone() then return 'gone' end
+
+-- A record is 'P', the row's size in four bytes, the row, and what was served.
+local function row_of(record)
+  local a, b, c, d = string.byte(record, 2, 5)
+  return string.sub(record, 1, 5 + ((a * 256 + b) * 256 + c) * 256 + d)
+end
+
+local time, replies = now(), {}
+local deadline, earliest = whole(time + wait), first_deadline()
+local count, bytes = get_number('pending'), get_number('pending_bytes')
+for request = 1, take_number() do
+  local list, statuses, fresh, order, fresh_bytes = take_list(2), {}, {}, {}, 0
+  for place = 1, #list, 2 do
+    local id, record = list[place], list[place + 1]
+    local first = fresh[id] or redis.call('HGET', ids, id)
+    if not first then
+      fresh[id], order[#order + 1], fresh_bytes = record, id, fresh_bytes + #record
+      statuses[#statuses + 1] = 'k'
+    else
+      statuses[#statuses + 1] = string.sub(first, 1, 1) == 'P' and row_of(first) == row_of(record) and 'r' or 'c'
+    end
+  end
+  if #order > 0 and (count + #order > count_limit or bytes + fresh_bytes > byte_limit) then
+    replies[request] = 'full'
+  else
+    for _, id in ipairs(order) do
+      redis.call('HSET', ids, id, fresh[id])
+      redis.call('ZADD', deadlines, deadline, id)
+    end
+    count, bytes, replies[request] = count + #order, bytes + fresh_bytes, table.concat(statuses)
+  end
+end
+redis.call('HSET', meta, 'pending', whole(count), 'pending_bytes', whole(bytes))
+if not earliest then wake(time) end
+return replies

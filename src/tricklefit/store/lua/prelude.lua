@@ -1,0 +1,135 @@
+-- Put before every model's script. Blob keys follow the named ones.
+local work, names, meta, spec, queue, state, blobs, classes, replays, replay_times, fits, snapshots,
+  ids, deadlines, settled = unpack(KEYS, 1, 15)
+local LAST_NAMED_KEY = 15
+local model_id, channel_prefix = ARGV[1], ARGV[2]
+
+local taken = 2
+local function take()
+  taken = taken + 1
+  return ARGV[taken]
+end
+
+local function take_number()
+  return tonumber(take())
+end
+
+local function take_list(width)
+  local list = {}
+  for place = 1, take_number() * (width or 1) do list[place] = take() end
+  return list
+end
+
+-- A payload travels in the script if it is small, and else as a blob that was set beforehand.
+local function take_payload()
+  return { bytes = take(), field = take(), value = take() }
+end
+
+-- Lua itself would print large numbers with an exponent.
+local function whole(number)
+  return string.format('%.0f', number)
+end
+
+local function now()
+  local time = redis.call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+local function get(field)
+  return redis.call('HGET', meta, field)
+end
+
+local function get_number(field)
+  return tonumber(get(field)) or 0
+end
+
+local function is_gone()
+  return redis.call('EXISTS', meta) == 0
+end
+
+local function is_leased(time)
+  return get_number('lease_until') > time
+end
+
+local function blob_expired(payload)
+  return payload.field == 'blob' and redis.call('EXISTS', payload.value) == 0
+end
+
+local function adopt(payload)
+  if payload.field == 'blob' then
+    redis.call('PERSIST', payload.value)
+    redis.call('SADD', blobs, payload.value)
+  end
+end
+
+local function drop_blob(key)
+  redis.call('UNLINK', key)
+  redis.call('SREM', blobs, key)
+end
+
+-- Ends a script that wrote nothing, and frees what was set for it.
+local function refuse(reply, ...)
+  for _, payload in ipairs({ ... }) do
+    if payload.field == 'blob' then redis.call('UNLINK', payload.value) end
+  end
+  return reply
+end
+
+local function announce(change)
+  redis.call('PUBLISH', channel_prefix .. 'changes', model_id .. ' ' .. change)
+end
+
+local function has_samples_to_learn()
+  return get_number('tail') > get_number('cursor') and not get('paused')
+end
+
+local function first_deadline()
+  return tonumber(redis.call('ZRANGE', deadlines, 0, 0, 'WITHSCORES')[2])
+end
+
+-- The partition's work set says when each model next needs a worker. An idle model is not in it.
+local function schedule(time, pause)
+  local due = first_deadline()
+  if has_samples_to_learn() or get('damage') then due = time end
+  if not due then
+    redis.call('ZREM', work, model_id)
+    return
+  end
+  due = math.max(due, time + pause)
+  redis.call('ZADD', work, whole(due), model_id)
+  -- Only a hint to look sooner: workers also poll the set.
+  if due - time < 1000 then
+    redis.call('PUBLISH', channel_prefix .. 'work', model_id .. ' ' .. whole(due - time))
+  end
+end
+
+local function wake(time)
+  if not is_leased(time) then schedule(time, 0) end
+end
+
+local function end_lease()
+  redis.call('HDEL', meta, 'owner', 'lease_until')
+end
+
+local function extend_lease(token, milliseconds)
+  local ends = whole(now() + milliseconds)
+  redis.call('HSET', meta, 'owner', token, 'lease_until', ends)
+  redis.call('ZADD', work, ends, model_id)
+end
+
+-- What a copy at this version lacks. If Redis has lost history, the stamps differ and the copy gets it all.
+local function patches_after(version, stamp)
+  if get('stamp') == stamp then return {} end
+  local later = redis.call('XRANGE', state, whole(version + 1), '+')
+  local parent = later[1] and later[1][2][2]
+  if parent == stamp or parent == '' then return later end
+  return redis.call('XRANGE', state, '-', '+')
+end
+
+-- A checkpoint has no parent.
+local function add_patch(version, parent, stamp, position, payload)
+  adopt(payload)
+  redis.call('XADD', state, whole(version) .. '-0', 'parent', parent, 'stamp', stamp, 'position', position,
+    'bytes', payload.bytes, payload.field, payload.value)
+  redis.call('HSET', meta, 'version', whole(version), 'stamp', stamp)
+end

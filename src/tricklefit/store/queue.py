@@ -1,0 +1,173 @@
+"""Appending to a model's queue."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tricklefit import limits
+from tricklefit.batch import Batch, concatenate
+from tricklefit.core import entries
+from tricklefit.core.entries import Entry, Fit, Restore
+from tricklefit.errors import Invalid, Overloaded
+from tricklefit.store import payloads
+from tricklefit.store.connection import Connection
+from tricklefit.store.grouping import GROUP_BYTES, Grouper
+from tricklefit.store.keys import ModelRef
+from tricklefit.store.scripts import run_script
+from tricklefit.values import Label, key_of
+
+# A large batch becomes several entries, so that a turn stays short and progress shows.
+_ENTRY_BYTES = 2 << 20
+_TEXT_COST = 8
+
+
+@dataclass(slots=True)
+class Write:
+    entry: Entry | None
+    key: str = ""
+    """The idempotency key. The write is made only if the key is new, or still has the `previous` digest."""
+    digest: str = ""
+    previous: str = ""
+    note: str = ""
+    """Kept with the key, for the reply to a repeat."""
+    classes: Sequence[Label] = ()
+    """For a restore: the classes that it brings back, if they can grow."""
+    settles: Sequence[tuple[str, bytes]] = ()
+    """Pending ids with their outcomes. The write is made only if all are still pending."""
+
+    @property
+    def positions(self) -> int:
+        return len(self.entry.numbers) if isinstance(self.entry, Batch) else self.entry is not None
+
+    @property
+    def labels(self) -> Sequence[Label]:
+        entry = self.entry.batch if isinstance(self.entry, Fit) else self.entry
+        return entry.labels if isinstance(entry, Batch) else self.classes
+
+
+class Receipt(NamedTuple):
+    position: int
+    halted: str
+    """"paused", "damaged" or empty."""
+    first_digest: str | None = None
+    """Set if nothing was queued because the key had been used: then all but `halted` is that first use's."""
+    first_note: str = ""
+
+
+class AlreadySettled(Exception):
+    """Somebody else has settled one of the ids since it was read."""
+
+
+class Queue:
+    def __init__(self, connection: Connection, ref: ModelRef, class_limit: int, backlog_limit: int) -> None:
+        self.connection, self.ref = connection, ref
+        self._class_limit, self._backlog_limit = class_limit, backlog_limit
+        self._grouper = Grouper(self._append_group)
+
+    def append_samples(self, write: Write) -> asyncio.Future[Receipt]:
+        """Small batches share an append with those that come at the same time."""
+        assert isinstance(write.entry, Batch)
+        size = write.entry.nbytes
+        return (
+            self._grouper.submit(write, size)
+            if size < GROUP_BYTES // 8
+            else asyncio.ensure_future(self.append(write))
+        )
+
+    async def append(self, write: Write) -> Receipt:
+        result = (await self._append_group([write]))[0]
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    async def _append_group(self, writes: list[Write]) -> list[Receipt | Exception]:
+        results: dict[int, Receipt | Exception] = {}
+        left = dict(enumerate(writes))
+        while left:
+            group = distinct_keys(left)
+            queued = [write.entry for write in group.values() if write.entry is not None]
+            if len(queued) > 1:
+                queued = [concatenate(queued)]  # type: ignore[arg-type]
+            try:
+                results |= await self.try_append(group, queued[0] if queued else None)
+            except Overloaded as error:
+                # Writes of an earlier round are in the queue, and must not be told otherwise.
+                results |= dict.fromkeys(group, error)
+            left = {number: write for number, write in left.items() if number not in results}
+        return [results[number] for number in range(len(writes))]
+
+    async def try_append(
+        self, group: dict[int, Write], entry: Entry | None
+    ) -> dict[int, Receipt | Exception]:
+        """Queues `entry`, which is all the writes' entries in one, and answers every write.
+
+        If some writes cannot be made, it queues nothing and answers only those.
+        """
+        parts = _split(entry)
+        if len(parts) > 1:
+            packed = await asyncio.to_thread(lambda: [entries.encode(part) for part in parts])
+        else:
+            packed = [entries.encode(part) for part in parts]
+        staged = await payloads.stage(self.connection, self.ref, packed)
+        entry_args: list[Any] = [len(parts)]
+        for part, payload in zip(parts, staged, strict=True):
+            entry_args += (*payload, *((len(part), len(part)) if isinstance(part, Batch) else (1, 0)))
+        conditions, lasts = _conditions(group)
+        reply = await run_script(
+            self.connection, "append", self.ref,
+            self._backlog_limit, self._class_limit, int(isinstance(entry, Restore)),
+            1000 * limits.IDEMPOTENCY_SECONDS, limits.IDEMPOTENCY_KEYS, limits.SETTLED_IDS,
+            *conditions, *entry_args,
+            blobs=payloads.blob_keys(staged), size=100 * len(conditions),
+        )  # fmt: skip
+        payloads.check_adopted(reply)
+        if reply == b"full":
+            raise Overloaded("the model's backlog is full; nothing was queued", code="backlog_full")
+        verdicts, start, halted = reply[0], reply[1], reply[2].decode()
+        if verdicts:
+            return {number: self._verdict(reason.decode(), halted) for number, reason in verdicts}
+        return {number: Receipt(start + last, halted) for number, last in zip(group, lasts, strict=True)}
+
+    def _verdict(self, reason: str, halted: str) -> Receipt | Exception:
+        if reason == "settled":
+            return AlreadySettled()
+        if reason == "classes":
+            detail = f"the new labels would take the model past its limit of {self._class_limit} classes"
+            return Invalid(detail, code="too_many_classes", field="y")
+        digest, position, note = reason.split(" ", 2)
+        return Receipt(int(position), halted, digest, note)
+
+
+def distinct_keys(writes: dict[int, Write]) -> dict[int, Write]:
+    """A second use of a key waits for the next round, where it meets the first."""
+    seen: dict[str, int] = {}
+    return {
+        number: write
+        for number, write in writes.items()
+        if not write.key or seen.setdefault(write.key, number) == number
+    }
+
+
+def _split(entry: Entry | None) -> Sequence[Entry]:
+    if not isinstance(entry, Batch):
+        return [] if entry is None else [entry]
+    cost = entry.nbytes + _TEXT_COST * max(entry.chars.size - 16 * entry.lengths.size, 0)
+    return entry.split(-(-len(entry) // (cost // _ENTRY_BYTES + 1))) if len(entry) else []
+
+
+def _conditions(group: dict[int, Write]) -> tuple[list[Any], list[int]]:
+    """The script's arguments for the writes that have conditions, and each write's last position."""
+    args: list[Any] = [0]
+    lasts, last = [], 0
+    for number, write in group.items():
+        last += write.positions
+        lasts.append(last)
+        labels = write.labels
+        if write.key or labels or write.settles:
+            args[0] += 1
+            args += (number, last, write.key, write.previous, write.digest, write.note)
+            args += (len(labels), *map(key_of, labels), len(write.settles))
+            for settled in write.settles:
+                args += settled
+    return args, lasts

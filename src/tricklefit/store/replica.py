@@ -1,0 +1,87 @@
+"""A copy of a model in this process, brought up to date from the stored checkpoint and patches."""
+
+import asyncio
+from typing import Any, NamedTuple
+
+from tricklefit import limits
+from tricklefit.core import patches
+from tricklefit.core.model import Model
+from tricklefit.errors import Damaged
+from tricklefit.store import payloads
+from tricklefit.store.connection import Connection
+from tricklefit.store.keys import ModelRef
+from tricklefit.store.payloads import Payload
+from tricklefit.store.records import Record
+from tricklefit.store.scripts import as_dict, run_script
+
+_LOAD_IN_THREAD_BYTES = 256 << 10
+
+
+class StoredPatch(NamedTuple):
+    parent: str
+    """The stamp of the patch before it; empty for a checkpoint."""
+    stamp: str
+    position: int
+    payload: Payload
+
+
+def parse_patches(entries: list[Any]) -> list[StoredPatch]:
+    parsed = []
+    for _, flat in entries:
+        fields = as_dict(flat)
+        parent, stamp = (fields.get(name, b"?").decode(errors="replace") for name in ("parent", "stamp"))
+        parsed.append(StoredPatch(parent, stamp, int(fields.get("position", 0)), payloads.stored(fields)))
+    return parsed
+
+
+class Replica:
+    def __init__(self, connection: Connection, ref: ModelRef) -> None:
+        self.connection, self.ref = connection, ref
+        self.model: Model | None = None
+        self.version, self.stamp, self.position = 0, "", 0
+        self.blobs: list[str] = []
+        """Those of the stored state, which the next checkpoint replaces."""
+        self.lock = asyncio.Lock()
+        """Held by whoever reads the model in a thread, since patches change it in place."""
+
+    async def read(self) -> tuple[Record, list[StoredPatch]]:
+        size = 0 if self.model else limits.STATE_BYTES // 16
+        meta, entries = await run_script(
+            self.connection, "read", self.ref, self.version, self.stamp, size=size
+        )
+        return Record.parse(as_dict(meta)), parse_patches(entries)
+
+    async def catch_up(self, record: Record, stored: list[StoredPatch]) -> None:
+        """Raises `Damaged` rather than apply a part of the patches."""
+        anew = bool(stored) and not stored[0].parent
+        stamps = ["" if anew else self.stamp, *(patch.stamp for patch in stored)]
+        if stamps != [*(patch.parent for patch in stored), record.stamp]:
+            raise Damaged("a part of the stored state is missing")
+        if not stored:
+            return
+        parts = [await payloads.fetch(self.connection, patch.payload) for patch in stored]
+        if anew and sum(map(len, parts)) > _LOAD_IN_THREAD_BYTES:
+            self.model = await asyncio.to_thread(_load, parts)
+        elif anew:
+            self.model = _load(parts)
+        else:
+            assert self.model is not None
+            async with self.lock:
+                patches.apply_patches(self.model, parts)
+        self.advance(record.version, stored)
+
+    def advance(self, version: int, stored: list[StoredPatch]) -> None:
+        if not stored[0].parent:
+            self.blobs = []
+        self.blobs += payloads.blob_keys([patch.payload for patch in stored])
+        self.version, self.stamp, self.position = version, stored[-1].stamp, stored[-1].position
+
+    async def report_damage(self, reason: str) -> None:
+        """A worker that holds a good copy then stores it anew."""
+        await run_script(self.connection, "report_damage", self.ref, reason)
+
+
+def _load(parts: list[bytes]) -> Model:
+    model = patches.from_checkpoint(parts[0])
+    patches.apply_patches(model, parts[1:])
+    return model

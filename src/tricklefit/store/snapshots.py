@@ -1,0 +1,82 @@
+"""Whole copies of a model's state, kept beside it."""
+
+import secrets
+import time
+from collections.abc import Sequence
+
+from tricklefit import limits
+from tricklefit.errors import Conflict, NotFound, shown
+from tricklefit.replies import Snapshot
+from tricklefit.store import payloads
+from tricklefit.store.connection import Connection
+from tricklefit.store.keys import ModelRef
+from tricklefit.store.payloads import Payload
+from tricklefit.store.scripts import run_script
+
+
+class StoredSnapshot(Snapshot):
+    blob: str
+
+
+def describe(checkpoint: bytes, position: int, samples: int, note: str, *, automatic: bool) -> Snapshot:
+    return Snapshot(
+        id=f"{position}-{secrets.token_hex(3)}",
+        position=position,
+        samples=samples,
+        created=time.time(),
+        bytes=len(checkpoint),
+        automatic=automatic,
+        note=note,
+    )
+
+
+class Snapshots:
+    def __init__(self, connection: Connection, ref: ModelRef) -> None:
+        self._connection, self._ref = connection, ref
+
+    async def all(self) -> list[StoredSnapshot]:
+        """The oldest first."""
+        found = await self._connection.run("HVALS", self._ref.key("snapshots"))
+        return sorted(
+            map(StoredSnapshot.model_validate_json, found), key=lambda one: (one.position, one.created)
+        )
+
+    async def find(self, snapshot_id: str) -> StoredSnapshot:
+        found = await self._connection.run(
+            "HGET", self._ref.key("snapshots"), snapshot_id.encode(errors="replace")
+        )
+        if found is None:
+            raise NotFound(f"the model has no snapshot {shown(snapshot_id)}", code="snapshot_not_found")
+        return StoredSnapshot.model_validate_json(found)
+
+    async def checkpoint(self, snapshot_id: str) -> bytes:
+        snapshot = await self.find(snapshot_id)
+        return await payloads.fetch(self._connection, Payload(snapshot.bytes, "blob", snapshot.blob.encode()))
+
+    async def add_manual(self, snapshot: Snapshot, checkpoint: bytes) -> None:
+        if sum(not one.automatic for one in await self.all()) >= limits.MANUAL_SNAPSHOTS:
+            detail = f"a model keeps {limits.MANUAL_SNAPSHOTS} snapshots on request: delete one first"
+            raise Conflict(detail, code="too_many_snapshots")
+        await self.add(snapshot, checkpoint)
+
+    async def add(
+        self, snapshot: Snapshot, checkpoint: bytes, replacing: Sequence[StoredSnapshot] = ()
+    ) -> None:
+        (payload,) = await payloads.stage(self._connection, self._ref, [checkpoint], as_blobs=True)
+        stored = StoredSnapshot(**dict(snapshot), blob=payload.value.decode())
+        await self._change(replacing, stored.id, stored.model_dump_json(), snapshot.automatic, payload)
+
+    async def remove(self, snapshots: Sequence[StoredSnapshot], *, automatic: bool = False) -> None:
+        """With `automatic`, this stands in for the automatic snapshot that was due."""
+        await self._change(snapshots, "", "", automatic, payloads.inline(b""))
+
+    async def _change(
+        self, removed: Sequence[StoredSnapshot], added_id: str, info: str, automatic: bool, payload: Payload
+    ) -> None:
+        pairs = [part for one in removed for part in (one.id, one.blob)]
+        reply = await run_script(
+            self._connection, "snapshots", self._ref,
+            len(removed), *pairs, added_id, info, int(automatic), *payload,
+            blobs=pairs[1::2] + payloads.blob_keys([payload]),
+        )  # fmt: skip
+        payloads.check_adopted(reply)
