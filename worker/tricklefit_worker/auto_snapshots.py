@@ -1,0 +1,65 @@
+"""Snapshots that nobody asked for: dense for the last minutes, ever sparser back to a day."""
+
+from collections.abc import Sequence
+
+from tricklefit.core import patches
+from tricklefit.core.model import Model
+from tricklefit.errors import Overloaded
+from tricklefit.replies import Snapshot
+from tricklefit.settings import Settings
+from tricklefit.store.keys import ModelRef
+from tricklefit.store.leases import Lease
+from tricklefit.store.snapshots import Snapshots, describe
+from tricklefit_worker.workshop import Workshop
+
+_MOST = 16
+_REACH_SECONDS = 24 * 3600
+_SHORTEST_GAP_SECONDS = 10
+_MEMORY_SHARE = 0.5
+
+
+def is_due(lease: Lease, settings: Settings) -> bool:
+    """A young model changes quickly, so its gaps start short and double."""
+    record = lease.record
+    age_at_last = (record.snapshot_at - record.created) / 1000
+    gap = min(settings.snapshot_seconds, max(age_at_last, _SHORTEST_GAP_SECONDS))
+    return record.cursor > 0 and lease.claimed_at - record.snapshot_at >= 1000 * gap
+
+
+async def take(workshop: Workshop, ref: ModelRef, model: Model, position: int, note: str = "") -> None:
+    """Taken before new samples are learned, so that the state after a quiet spell is always kept."""
+    snapshots, budget = Snapshots(workshop.connection, ref), workshop.settings.snapshot_bytes
+    earlier = [snapshot for snapshot in await snapshots.all() if snapshot.automatic]
+    if model.state.nbytes > budget:
+        await snapshots.remove([], automatic=True)
+        return
+    checkpoint = await workshop.compute(lambda: patches.checkpoint(model), heavy=True)
+    latest = describe(checkpoint, position, model.scoreboard.samples, note, automatic=True)
+    if await workshop.connection.memory_in_use(ref.key("meta")) > _MEMORY_SHARE:
+        # The other half of Redis belongs to samples, so snapshots take no more room than they have.
+        budget = min(budget, sum(snapshot.bytes for snapshot in earlier))
+    kept = {snapshot.id for snapshot in thin([*earlier, latest], budget)}
+    dropped = [snapshot for snapshot in earlier if snapshot.id not in kept]
+    try:
+        if latest.id in kept:
+            await snapshots.add(latest, checkpoint, replacing=dropped)
+        else:
+            await snapshots.remove(dropped, automatic=True)
+    except Overloaded:
+        await snapshots.remove(earlier, automatic=True)
+
+
+def thin(snapshots: Sequence[Snapshot], budget: int) -> list[Snapshot]:
+    """Those to keep, of snapshots in order of age. The first to go is the one whose loss matters least."""
+    kept, now = list(snapshots), snapshots[-1].created
+    while len(kept) > 1 and now - kept[1].created > _REACH_SECONDS and len(kept) > _MOST // 2:
+        del kept[0]
+
+    def gap_for_its_age(place: int) -> float:
+        before, after = kept[place - 1].created, kept[place + 1].created
+        return (after - before) / (now - before + _SHORTEST_GAP_SECONDS)
+
+    while len(kept) > _MOST or sum(snapshot.bytes for snapshot in kept) > budget:
+        outdated = len(kept) > 2 and now - kept[1].created > _REACH_SECONDS
+        del kept[0 if outdated else min(range(1, len(kept) - 1), key=gap_for_its_age, default=-1)]
+    return kept

@@ -1,0 +1,92 @@
+"""Finds the models that need a turn. Every worker hears of each, and the first to claim it gets it."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from tricklefit.errors import Unavailable
+from tricklefit.settings import Settings
+from tricklefit.store import leases, presence
+from tricklefit.store.connection import Connection
+from tricklefit.store.keys import ModelRef
+from tricklefit_worker.turn import take_turn
+from tricklefit_worker.workshop import Workshop
+
+_POLL_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Scheduler:
+    def __init__(self, connection: Connection, settings: Settings) -> None:
+        self._connection = connection
+        self._workshop = Workshop(connection, settings)
+        self._tasks: dict[ModelRef, asyncio.Task[None]] = {}
+        self._wanted: set[ModelRef] = set()
+        self._roll_called = asyncio.Event()
+
+    def stop(self) -> None:
+        """Turns under way are finished; a fit is given up, to be run again by the next worker."""
+        self._workshop.stopping.set()
+
+    async def run(self) -> None:
+        handlers = {"work": self._hear, presence.ROLL_CALL: lambda _: self._roll_called.set()}
+        counters = self._workshop.counters
+        async with asyncio.TaskGroup() as group:
+            chores = [
+                group.create_task(chore)
+                for chore in (
+                    self._connection.listen(handlers, self._poll),
+                    self._keep_polling(),
+                    self._keep_beating(),
+                    counters.keep_sending(),
+                )
+            ]
+            await self._workshop.stopping.wait()
+            for chore in chores:
+                chore.cancel()
+        await asyncio.gather(*self._tasks.values())
+        await asyncio.gather(presence.beat(self._connection, alive=False), counters.send())
+        self._workshop.close()
+
+    def _hear(self, hint: str) -> None:
+        model_id, milliseconds = hint.split()
+        self._wake_in(int(milliseconds) / 1000, ModelRef(model_id))
+
+    def _wake_in(self, seconds: float, ref: ModelRef) -> None:
+        if seconds > 0:
+            # A little late, since Redis would say "not yet" to a claim that is a little early.
+            asyncio.get_running_loop().call_later(seconds + 0.002, self._wake_in, 0, ref)
+        elif not self._workshop.stopping.is_set():
+            self._wanted.add(ref)
+            if ref not in self._tasks:
+                self._tasks[ref] = asyncio.create_task(self._attend(ref))
+
+    async def _attend(self, ref: ModelRef) -> None:
+        try:
+            while ref in self._wanted:
+                async with self._workshop.seats:
+                    self._wanted.discard(ref)
+                    if not self._workshop.stopping.is_set():
+                        await take_turn(self._workshop, ref)
+        finally:
+            del self._tasks[ref]
+
+    async def _poll(self) -> None:
+        """Catches what hints miss: ended leases, distant deadlines, and work from before this worker."""
+        with suppress(Unavailable):
+            for seconds, ref in await leases.due_models(self._connection, _POLL_SECONDS):
+                self._wake_in(seconds, ref)
+
+    async def _keep_polling(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            await self._poll()
+
+    async def _keep_beating(self) -> None:
+        while True:
+            self._roll_called.clear()
+            await presence.beat(self._connection)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(presence.HEARTBEAT_SECONDS):
+                    await self._roll_called.wait()

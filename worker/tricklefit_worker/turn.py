@@ -1,0 +1,158 @@
+"""One turn on one model: claim it, bring the copy up to date, learn, and commit."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from tricklefit.core import patches
+from tricklefit.core.model import Model
+from tricklefit.core.packing import NewerFormat
+from tricklefit.core.patches import Changes
+from tricklefit.core.specs import plan_for
+from tricklefit.errors import Damaged, Invalid, Overloaded, Unavailable
+from tricklefit.store import catalog, leases, payloads
+from tricklefit.store.keys import ModelRef
+from tricklefit.store.leases import Lease, LeaseLost
+from tricklefit.store.pending import Pending
+from tricklefit.store.queue import Queue
+from tricklefit.store.scripts import ModelGone
+from tricklefit_worker import auto_snapshots
+from tricklefit_worker.learning import LARGE_STATE_BYTES, Interrupted, Lesson
+from tricklefit_worker.workshop import Copy, Workshop
+
+_RETRY_SECONDS = 2.0
+# Under a steady trickle of small writes, a short rest lets one commit cover many of them.
+_REST_SECONDS, _TRICKLE_BYTES = 0.005, 64 << 10
+_NO_BACKLOG_LIMIT = 1 << 60
+
+log = logging.getLogger(__name__)
+
+
+async def take_turn(workshop: Workshop, ref: ModelRef) -> None:
+    copy = workshop.take_copy(ref)
+    try:
+        lease = await leases.claim(copy.replica, workshop.settings.lease_seconds)
+        if lease is None:
+            workshop.put_back(copy)
+        else:
+            await Turn(workshop, copy, lease).run()
+    except ModelGone:
+        pass
+    except LeaseLost:
+        workshop.counters.add("turns", "lost")
+    except (Unavailable, Overloaded) as error:
+        # The lease runs out, and then the turn is taken again from what is stored.
+        workshop.counters.add("turns", "failed")
+        log.warning("a turn failed: %s", error, extra={"model_id": ref.id})
+
+
+class Turn:
+    def __init__(self, workshop: Workshop, copy: Copy, lease: Lease) -> None:
+        self._workshop, self._copy, self._lease = workshop, copy, lease
+        self._started = time.monotonic()
+        self._lost = False
+
+    async def run(self) -> None:
+        keeper = asyncio.create_task(self._keep_lease())
+        try:
+            await self._work()
+        except Interrupted:
+            await self._lease.release()
+        except (Unavailable, Overloaded, ModelGone, LeaseLost):
+            raise
+        except Exception as error:
+            # The queue is left as it is, so nothing is lost, and other models go on.
+            expected = isinstance(error, Damaged | NewerFormat)
+            reason = str(error) if expected else f"learning failed with {type(error).__name__}"
+            if reason != self._lease.record.damage:
+                extra = {"model": self._lease.record.name}
+                log.error("the model is halted: %s", reason, extra=extra, exc_info=not expected)
+            self._workshop.counters.add("turns", "damaged")
+            await self._lease.release(_RETRY_SECONDS, reason)
+        finally:
+            keeper.cancel()
+
+    async def _work(self) -> None:
+        workshop, lease, record = self._workshop, self._lease, self._lease.record
+        expired_all = await self._expire(lease.expired_ids)
+        changes = await self._catch_up()
+        if not (record.damage or (record.tail > record.cursor and not record.paused)):
+            await lease.release(0 if expired_all else _RETRY_SECONDS)
+            workshop.put_back(self._copy)
+            return
+        if lease.entries and not record.damage and auto_snapshots.is_due(lease, workshop.settings):
+            await auto_snapshots.take(workshop, lease.replica.ref, changes.model, record.cursor)
+
+        lesson = Lesson(workshop, lease, changes.model, lambda: self._lost or workshop.stopping.is_set())
+        await lesson.run()
+        model, progress = lesson.model, lesson.progress
+        is_checkpoint = (
+            lease.checkpoint_due or model is not changes.model or changes is not self._copy.changes
+        )
+
+        def stored_form() -> tuple[bytes, Changes]:
+            if is_checkpoint:
+                return patches.checkpoint(model), Changes(model)
+            patch = changes.patch()
+            changes.mark_saved()
+            return patch, changes
+
+        consumed = sum(payload.size for payload in progress.consumed)
+        trickle = consumed < _TRICKLE_BYTES and progress.cursor == record.tail
+        heavy = model.state.nbytes > LARGE_STATE_BYTES and (is_checkpoint or not trickle)
+        state, self._copy.changes = await workshop.compute(stored_form, heavy=heavy)
+        lease.replica.model = model
+        await lease.commit(
+            progress, state, is_checkpoint, model.scoreboard.headline(), _REST_SECONDS * trickle
+        )
+        workshop.put_back(self._copy)
+
+        workshop.counters.add("turns", "committed")
+        workshop.counters.add("samples_learned", amount=progress.learned)
+        workshop.counters.observe("turn_seconds", "", time.monotonic() - self._started)
+        for reason, count in progress.skips.items():
+            workshop.counters.add("samples_skipped", reason, amount=count)
+
+    async def _catch_up(self) -> Changes:
+        lease, replica = self._lease, self._lease.replica
+        try:
+            await replica.catch_up(lease.record, lease.patches)
+        except Damaged:
+            if lease.record.restore_at <= lease.record.cursor:
+                raise
+            # A restore is queued, and will replace whatever is learned before it. So any state will do.
+            replica.blobs = payloads.blob_keys([patch.payload for patch in lease.patches])
+            return Changes(Model(await catalog.first_spec(replica.connection, replica.ref)))
+        assert replica.model is not None
+        if lease.patches or self._copy.changes is None:
+            self._copy.changes = Changes(replica.model)
+        return self._copy.changes
+
+    async def _expire(self, ids: list[str]) -> bool:
+        if not ids:
+            return True
+        replica = self._lease.replica
+        plan = (
+            replica.model.plan
+            if replica.model
+            else plan_for(await catalog.first_spec(replica.connection, replica.ref))
+        )
+        assert plan.spec.late_labels is not None
+        # These rows are in Redis already, so moving them to the queue needs no limit of its own.
+        queue = Queue(replica.connection, replica.ref, plan.class_limit, _NO_BACKLOG_LIMIT)
+        try:
+            await Pending(queue, plan.columns, plan.spec.late_labels, self._workshop.settings).expire(ids)
+        except (Overloaded, Invalid) as error:
+            log.warning("expiry must wait: %s", error, extra={"model": self._lease.record.name})
+            return False
+        return True
+
+    async def _keep_lease(self) -> None:
+        while not self._lost:
+            await asyncio.sleep(self._workshop.settings.lease_seconds / 4)
+            try:
+                with suppress(Unavailable):
+                    await self._expire(await self._lease.renew())
+            except (LeaseLost, ModelGone):
+                self._lost = True

@@ -1,0 +1,75 @@
+"""What one worker's turns share: its limits, its threads and its copies of models."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tricklefit.core.patches import Changes
+from tricklefit.settings import Settings
+from tricklefit.store.connection import Connection
+from tricklefit.store.counters import Counters
+from tricklefit.store.keys import ModelRef
+from tricklefit.store.replica import Replica
+
+Result = TypeVar("Result")
+
+TURNS_AT_ONCE = 8
+_PYTHON_BYTES_A_MODEL = 32 << 10
+
+
+@dataclass
+class Copy:
+    replica: Replica
+    changes: Changes | None = None
+    nbytes: int = 0
+
+
+class Workshop:
+    def __init__(self, connection: Connection, settings: Settings) -> None:
+        self.connection, self.settings = connection, settings
+        self.counters = Counters(connection)
+        self.stopping = asyncio.Event()
+        self.seats = asyncio.Semaphore(TURNS_AT_ONCE)
+        """First come, first served, which is what makes the worker fair between models."""
+        self._threads = ThreadPoolExecutor(TURNS_AT_ONCE, "learn")
+        self._fit_thread = ThreadPoolExecutor(1, "fit")
+        self._copies: dict[ModelRef, Copy] = {}
+        self._copied_bytes = 0
+
+    def take_copy(self, ref: ModelRef) -> Copy:
+        """A copy goes back only if it equals what is stored, so a failed turn leaves no trace."""
+        copy = self._copies.pop(ref, None) or Copy(Replica(self.connection, ref))
+        self._copied_bytes -= copy.nbytes
+        return copy
+
+    def put_back(self, copy: Copy) -> None:
+        if copy.replica.model is None:
+            return
+        # Twice the state, since changes are found by comparison.
+        copy.nbytes = 2 * copy.replica.model.state.nbytes + _PYTHON_BYTES_A_MODEL
+        while self._copies and self._copied_bytes + copy.nbytes > self.settings.cache_bytes:
+            self.take_copy(next(iter(self._copies)))
+        self._copies[copy.replica.ref] = copy
+        self._copied_bytes += copy.nbytes
+
+    async def compute(self, work: Callable[[], Result], *, heavy: bool) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work) if heavy else work()
+
+    async def compute_fit(self, work: Callable[[], Result]) -> Result:
+        """All fits take turns on one thread, so that they cannot starve the streams."""
+        return await asyncio.get_running_loop().run_in_executor(self._fit_thread, work)
+
+    @asynccontextmanager
+    async def seat_given_up(self) -> AsyncIterator[None]:
+        self.seats.release()
+        try:
+            yield
+        finally:
+            await self.seats.acquire()
+
+    def close(self) -> None:
+        self._threads.shutdown()
+        self._fit_thread.shutdown()
