@@ -1,0 +1,42 @@
+"""Puts the app together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from tricklefit.settings import Settings
+from tricklefit_service import openapi
+from tricklefit_service.gate import Gate, internal_error
+from tricklefit_service.problems import handle_framework_errors
+from tricklefit_service.routes import keys, life_cycle, models, predictions, reports, samples, stream, system
+from tricklefit_service.service import Service
+
+ROUTE_MODULES = (models, samples, stream, predictions, reports, life_cycle, keys, system)
+
+
+def create_app(settings: Settings) -> Gate:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        app.service = Service(settings)
+        async with app.service.running():
+            yield
+
+    app = Gate(
+        title="Tricklefit",
+        summary="Models that keep learning from a stream of labelled samples.",
+        version=version("tricklefit"),
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        separate_input_output_schemas=False,
+    )
+    app.hot_routes = samples.HOT_ROUTES | predictions.HOT_ROUTES
+    for module in ROUTE_MODULES:
+        app.include_router(module.router)
+    handle_framework_errors(app)
+    app.add_exception_handler(Exception, internal_error)
+    openapi.complete(app)
+    return app

@@ -1,0 +1,35 @@
+"""The body of `/labels`."""
+
+from tricklefit import limits
+from tricklefit.columns import Columns, Targets, prediction_id
+from tricklefit.errors import Invalid, TooLarge
+from tricklefit.values import Label
+from tricklefit_service.bodies.json_rows import check_fields, load, samples_of
+
+_FIELDS = frozenset(("id", "y"))
+
+
+def read_labels(body: bytes, columns: Columns) -> tuple[list[str], list[Label]]:
+    document, _ = load(body)
+    if type(document) is dict and type(document.get("id")) is list:
+        document = list(samples_of(document, "id"))
+    items = document if type(document) is list else [document]
+    check_id_count(len(items))
+    ids, labels, targets = [], [], Targets(columns)
+    for row, item in enumerate(items):
+        field = None
+        try:
+            fields = check_fields(item, _FIELDS)
+            field = "id"
+            ids.append(prediction_id(fields.get("id")))
+            field = "y"
+            targets.code(fields.get("y"))
+            labels.append(fields["y"])
+        except Invalid as error:
+            raise error.at(row=row, field=field) from None
+    return ids, labels
+
+
+def check_id_count(count: int) -> None:
+    if count > limits.IDS_PER_REQUEST:
+        raise TooLarge(f"a request has at most {limits.IDS_PER_REQUEST} ids: send smaller batches")

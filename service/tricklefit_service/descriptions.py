@@ -1,0 +1,80 @@
+"""A model as `GET /v1/models` and `GET /v1/models/{name}` show it."""
+
+import asyncio
+from typing import Any
+
+from tricklefit.core import table
+from tricklefit.core.model import Model
+from tricklefit.replies import Candidate, ModelInfo, ModelState, ModelSummary
+from tricklefit.store.records import Record
+from tricklefit_service.calls import Reply
+from tricklefit_service.routing import model_reply
+from tricklefit_service.served import Served
+from tricklefit_service.service import WARNINGS, Service
+
+
+def state_of(service: Service, record: Record) -> ModelState:
+    if record.damage:
+        return "damaged"
+    if record.paused:
+        return "paused"
+    if record.tail == record.cursor:
+        return "idle"
+    return "no_worker" if service.roster.deserted else "learning"
+
+
+def _progress(service: Service, record: Record) -> dict[str, Any]:
+    state = state_of(service, record)
+    warning = WARNINGS.get(state)
+    return {
+        "state": state,
+        "accepted": record.accepted,
+        "learned": record.learned,
+        "skipped": record.skipped,
+        "position": record.cursor,
+        "backlog": record.tail - record.cursor,
+        "backlog_bytes": record.backlog_bytes,
+        "pending": record.pending,
+        "warning": f"{warning} ({record.damage})" if record.damage else warning,
+    }
+
+
+def summarise(service: Service, record: Record) -> ModelSummary:
+    identity = {"name": record.name, "rule": record.rule, "task": record.task, "recent": record.recent}
+    return ModelSummary(**identity, **_progress(service, record))
+
+
+async def describe(
+    service: Service, served: Served, status_code: int = 200, queued_at: int | None = None
+) -> Reply:
+    await service.compiled.wait()
+    record = await served.refresh()
+    model = served.replica.model or await asyncio.to_thread(Model, served.plan.spec)
+    spec = model.spec
+    info = ModelInfo(
+        **dict(spec),
+        **_progress(service, record),
+        id=served.ref.id,
+        queued_at=queued_at,
+        known_classes=model.classes if model.multiclass else None,
+        metrics=model.scoreboard.metrics(),
+        skip_reasons=record.skip_reasons,
+        capped_steps=model.total(table.CAPPED_STEPS),
+        expired=record.expired,
+        dropped=record.expired if spec.late_labels and spec.late_labels.default is None else 0,
+        state_bytes=model.state.nbytes,
+        features_seen=len(served.columns.numbers) + len(model.vocabulary),
+        full=model.full,
+        leader=model.leader().name if model.blend else None,
+        candidates=_candidates(model),
+    )
+    return model_reply(info, status_code)
+
+
+def _candidates(model: Model) -> list[Candidate] | None:
+    if model.blend is None:
+        return None
+    return [
+        Candidate(name=one.name, rule=one.rule.name, params=one.params.model_dump(), loss=loss, share=share)
+        for one, loss, share in zip(model.learners, model.blend.losses, model.blend.shares, strict=True)
+    ]

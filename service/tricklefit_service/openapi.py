@@ -1,0 +1,89 @@
+"""The parts of the OpenAPI document that FastAPI cannot see."""
+
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI
+
+from tricklefit.replies import Problem
+from tricklefit.tables import MEDIA_TYPES
+from tricklefit_service import problems
+from tricklefit_service.calls import JSON, NDJSON
+
+BINARY = {"schema": {"type": "string", "format": "binary"}}
+IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "Makes a repeat of this write safe.",
+    "schema": {"type": "string", "minLength": 1, "maxLength": 200},
+}
+NDJSON_BODY = {
+    NDJSON: {"schema": {"type": "string"}, "example": '{"x": [1, 1], "y": 1}\n{"x": [1, -1], "y": -1}\n'}
+}
+
+_LABEL = {"type": ["number", "string", "boolean"]}
+_VALUE = {"type": ["number", "string", "boolean", "null"]}
+_ID = {"type": ["string", "integer"]}
+_ROW = {"anyOf": [{"type": "array", "items": _VALUE}, {"type": "object", "additionalProperties": _VALUE}]}
+
+
+def _one_or_many(fields: dict[str, Any], required: list[str], *examples: Any) -> dict[str, Any]:
+    """One object, a list of them, or one with a list for each field."""
+    one = {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
+    lists = {name: {"type": "array", "items": schema} for name, schema in fields.items()}
+    schema = {"anyOf": [one, {"type": "array", "items": one}, one | {"properties": lists}]}
+    named = {f"example {number}": {"value": example} for number, example in enumerate(examples, 1)}
+    return {JSON: {"schema": schema, "examples": named}}
+
+
+def request_body(content: dict[str, Any]) -> dict[str, Any]:
+    return {"required": True, "content": content}
+
+
+TABLE_BODIES = dict.fromkeys(sorted(MEDIA_TYPES), BINARY)
+SAMPLES_BODY = request_body(
+    _one_or_many(
+        {"x": _ROW, "y": _LABEL, "weight": {"type": "number", "minimum": 0}},
+        ["x", "y"],
+        {"x": [1, -1], "y": -1},
+        {"x": {"x1": 1, "x2": 1}, "y": 1, "weight": 2},
+        {"x": [[1, 1], [1, -1]], "y": [1, -1]},
+    )
+    | NDJSON_BODY
+    | TABLE_BODIES
+)
+ROWS_BODY = request_body(
+    _one_or_many({"x": _ROW, "id": _ID}, ["x"], {"x": [1, -1]}, {"x": [[1, 1], [1, -1]]})
+    | {NDJSON: {"schema": {"type": "string"}}}
+    | TABLE_BODIES
+)
+LABELS_BODY = request_body(_one_or_many({"id": _ID, "y": _LABEL}, ["id", "y"], {"id": "order-17", "y": 1}))
+
+
+def complete(app: FastAPI) -> None:
+    generate = app.openapi
+
+    def document() -> dict[str, Any]:
+        if app.openapi_schema is None:
+            _add_problems_and_security(generate())
+        assert app.openapi_schema is not None
+        return app.openapi_schema
+
+    app.openapi = document  # type: ignore[method-assign]
+
+
+def _add_problems_and_security(document: dict[str, Any]) -> None:
+    components = document["components"]
+    for unused in ("HTTPValidationError", "ValidationError"):
+        components["schemas"].pop(unused, None)
+    components["schemas"]["Problem"] = Problem.model_json_schema()
+    components["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
+    content = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    components["responses"] = {"Problem": {"description": "Refused; `code` says why.", "content": content}}
+    document["security"] = [{"apiKey": []}, {}]
+    for path in document["paths"].values():
+        for operation in path.values():
+            operation["responses"].pop(str(HTTPStatus.UNPROCESSABLE_ENTITY.value), None)
+            if operation.get("security") != []:
+                refused = {"$ref": "#/components/responses/Problem"}
+                operation["responses"] |= {"4XX": refused, "503": refused}

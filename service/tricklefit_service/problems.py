@@ -1,0 +1,66 @@
+"""Errors as RFC 9457 problem documents."""
+
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from tricklefit import errors
+from tricklefit.errors import TricklefitError
+from tricklefit_service.calls import Reply
+
+MEDIA_TYPE = "application/problem+json"
+STATUSES: dict[type[TricklefitError], int] = {
+    errors.Malformed: 400,
+    errors.Unauthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.TimedOut: 408,
+    errors.Conflict: 409,
+    errors.Damaged: 409,
+    errors.TooLarge: 413,
+    errors.UnsupportedFormat: 415,
+    errors.Invalid: 422,
+    errors.Overloaded: 429,
+    errors.Unavailable: 503,
+}
+_HEADERS = {401: (b"www-authenticate", b"Bearer"), 429: (b"retry-after", b"1"), 503: (b"retry-after", b"1")}
+
+
+def problem(status: int, code: str, detail: str, **where: Any) -> Reply:
+    title = HTTPStatus(status).phrase
+    reply = Reply(
+        {"type": "about:blank", "title": title, "status": status, "code": code, "detail": detail, **where},
+        status,
+    )
+    reply.raw_headers[0] = (b"content-type", MEDIA_TYPE.encode())
+    if status in _HEADERS:
+        reply.raw_headers.append(_HEADERS[status])
+    return reply
+
+
+def problem_for(error: TricklefitError) -> Reply:
+    status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 500)
+    return problem(status, error.code, error.detail, **error.where)
+
+
+def handle_framework_errors(app: FastAPI) -> None:
+    """Our own errors are answered in routing.py."""
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Reply:
+        first = error.errors()[0]
+        if first["type"] == "json_invalid":
+            return problem_for(errors.Malformed(f"not valid JSON: {first['ctx']['error']}"))
+        # A place starts with "body", "query" or "path", which adds nothing to a field's name.
+        found = [one | {"loc": one["loc"][1:] or one["loc"]} for one in error.errors()]
+        return problem_for(errors.from_validation(found))
+
+    @app.exception_handler(HTTPException)
+    async def refused(_: Request, error: HTTPException) -> Reply:
+        code = {400: errors.Malformed.code}.get(error.status_code, HTTPStatus(error.status_code).name.lower())
+        reply = problem(error.status_code, code, error.detail)
+        reply.headers.update(error.headers or {})
+        return reply

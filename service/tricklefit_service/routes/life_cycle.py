@@ -1,0 +1,193 @@
+"""Snapshots, restore and reset, pause and resume, clone, export and import."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import Path, Query, Response
+
+from tricklefit.core import exporting, patches
+from tricklefit.core.entries import Restore
+from tricklefit.core.model import Model
+from tricklefit.replies import ModelInfo, Queued, Snapshot, SnapshotList
+from tricklefit.schema import (
+    CloneRequest,
+    ModelName,
+    ReadOptions,
+    RestoreRequest,
+    SnapshotRequest,
+    WaitOptions,
+)
+from tricklefit.store import catalog, snapshots
+from tricklefit.store.queue import Write
+from tricklefit.store.snapshots import Snapshots
+from tricklefit_service import openapi
+from tricklefit_service.calls import Call, Reply
+from tricklefit_service.descriptions import describe
+from tricklefit_service.routes.models import store_new
+from tricklefit_service.routes.reports import latest
+from tricklefit_service.routes.samples import queued_write
+from tricklefit_service.routing import (
+    MODEL,
+    Name,
+    TheCall,
+    TheGrant,
+    TheService,
+    model_reply,
+    needs,
+    new_router,
+)
+from tricklefit_service.served import Served
+from tricklefit_service.service import Service, check_repeat, digest_of
+
+router = new_router("life cycle")
+_FILE_TYPE = "application/octet-stream"
+_FILE = {_FILE_TYPE: openapi.BINARY}
+
+
+@router.get(f"{MODEL}/snapshots", response_model=SnapshotList, openapi_extra=needs("admin"))
+async def list_snapshots(service: TheService, name: Name) -> Reply:
+    """Those taken on request and the automatic ones, the oldest first."""
+    stored = await Snapshots(service.connection, await catalog.find(service.connection, name)).all()
+    return model_reply(SnapshotList(snapshots=list(stored)))
+
+
+@router.post(f"{MODEL}/snapshots", status_code=201, response_model=Snapshot, openapi_extra=needs("admin"))
+async def take_snapshot(
+    service: TheService,
+    call: TheCall,
+    name: Name,
+    options: Annotated[ReadOptions, Query()],
+    request: SnapshotRequest | None = None,
+) -> Reply:
+    """Keep the model as it is now. Samples that still wait in the queue are not part of it."""
+    served = await latest(service, call, name, options)
+
+    def take(model: Model, position: int) -> tuple[Snapshot, bytes]:
+        checkpoint, note = patches.checkpoint(model), request.note if request else ""
+        return snapshots.describe(
+            checkpoint, position, model.scoreboard.samples, note, automatic=False
+        ), checkpoint
+
+    snapshot, checkpoint = await served.read_in_thread(take)
+    await Snapshots(service.connection, served.ref).add_manual(snapshot, checkpoint)
+    return model_reply(snapshot, 201)
+
+
+@router.delete(f"{MODEL}/snapshots/{{snapshot}}", status_code=204, openapi_extra=needs("admin"))
+async def delete_snapshot(service: TheService, name: Name, snapshot: str) -> Response:
+    """Remove one snapshot."""
+    kept = Snapshots(service.connection, await catalog.find(service.connection, name))
+    await kept.remove([await kept.find(snapshot)])
+    return Response(status_code=204)
+
+
+@router.post(f"{MODEL}/restore", **queued_write(Queued, scope="admin"))
+async def restore(
+    service: TheService,
+    call: TheCall,
+    name: Name,
+    request: RestoreRequest,
+    options: Annotated[WaitOptions, Query()],
+) -> Reply:
+    """Go back to a snapshot's weights, params and metrics, in turn with the queue."""
+    served = await service.models.current(name)
+    checkpoint, model = await _open_snapshot(service, served, request.snapshot)
+    write = Write(Restore(checkpoint), digest=digest_of(b"", "restore", request.snapshot))
+    write.classes = [] if model.spec.classes else model.classes
+    return await _queue_command(service, call, served, write, options)
+
+
+@router.post(f"{MODEL}/reset", **queued_write(Queued, scope="admin"))
+async def reset(
+    service: TheService, call: TheCall, name: Name, options: Annotated[WaitOptions, Query()]
+) -> Reply:
+    """Forget all that was learned, but keep the params, in turn with the queue."""
+    write = Write(Restore(None), digest=digest_of(b"", "reset"))
+    return await _queue_command(service, call, await service.models.current(name), write, options)
+
+
+async def _queue_command(
+    service: Service, call: Call, served: Served, write: Write, options: WaitOptions
+) -> Reply:
+    write.key = call.idempotency_key
+    if options.wait:
+        service.check_room_to_wait()
+    receipt = await served.queue.append(write)
+    check_repeat(receipt, write.digest)
+    return await service.acknowledge(call, served, receipt, options, {})
+
+
+async def _open_snapshot(service: Service, served: Served, snapshot: str) -> tuple[bytes, Model]:
+    """Loading it here means that a damaged snapshot is refused rather than queued."""
+    checkpoint = await Snapshots(service.connection, served.ref).checkpoint(snapshot)
+    return checkpoint, await asyncio.to_thread(patches.from_checkpoint, checkpoint)
+
+
+@router.post(f"{MODEL}/pause", response_model=ModelInfo, openapi_extra=needs("admin"))
+async def pause(service: TheService, name: Name) -> Reply:
+    """Stop learning at once. Samples keep queueing, and predictions go on."""
+    return await _set_paused(service, name, paused=True)
+
+
+@router.post(f"{MODEL}/resume", response_model=ModelInfo, openapi_extra=needs("admin"))
+async def resume(service: TheService, name: Name) -> Reply:
+    """Learn again, starting with what has queued up."""
+    return await _set_paused(service, name, paused=False)
+
+
+async def _set_paused(service: Service, name: str, *, paused: bool) -> Reply:
+    served = await service.models.current(name)
+    await catalog.set_paused(service.connection, served.ref, paused)
+    return await describe(service, served)
+
+
+@router.post(f"{MODEL}/clone", status_code=201, response_model=ModelInfo, openapi_extra=needs("admin"))
+async def clone(
+    service: TheService,
+    call: TheCall,
+    grant: TheGrant,
+    name: Name,
+    request: CloneRequest,
+    options: Annotated[ReadOptions, Query()],
+) -> Reply:
+    """A new model that starts from this one, or from one of its snapshots, with a queue of its own."""
+    grant.require("admin", request.name)
+
+    def copy(model: Model, _: int = 0) -> Model:
+        spec = model.spec.model_copy(update={"name": request.name})
+        return Model.from_arrays(spec, model.classes, model.state.arrays())
+
+    if request.snapshot is None:
+        return await store_new(
+            service, await (await latest(service, call, name, options)).read_in_thread(copy)
+        )
+    _, model = await _open_snapshot(service, await service.models.current(name), request.snapshot)
+    return await store_new(service, await asyncio.to_thread(copy, model))
+
+
+@router.get(
+    f"{MODEL}/export",
+    response_class=Response,
+    responses={200: {"content": _FILE}},
+    openapi_extra=needs("admin"),
+)
+async def export_model(
+    service: TheService, call: TheCall, name: Name, options: Annotated[ReadOptions, Query()]
+) -> Response:
+    """The whole model as one `.npz` file."""
+    served = await latest(service, call, name, options)
+    file = await served.read_in_thread(lambda model, _: exporting.export_model(model))
+    disposition = f'attachment; filename="{served.plan.spec.name}.npz"'
+    return Response(file, media_type=_FILE_TYPE, headers={"content-disposition": disposition})
+
+
+@router.post(
+    f"{MODEL}/import",
+    status_code=201,
+    response_model=ModelInfo,
+    openapi_extra=needs("admin", requestBody=openapi.request_body(_FILE)),
+)
+async def import_model(service: TheService, call: TheCall, name: Annotated[ModelName, Path()]) -> Reply:
+    """Make a new model of this name from an exported file."""
+    file = await call.body(exporting.LARGEST_FILE)
+    return await store_new(service, await asyncio.to_thread(exporting.import_model, file, name))

@@ -1,0 +1,78 @@
+"""What a model has learned, and how well."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import BaseModel
+
+from tricklefit.core import weights
+from tricklefit.core.model import Model
+from tricklefit.errors import Unavailable
+from tricklefit.replies import MetricsReport, StrongestWeights, Weights
+from tricklefit.schema import ReadOptions, StrongestOptions, WeightsOptions
+from tricklefit_service.calls import Call, Reply
+from tricklefit_service.routing import MODEL, Name, TheCall, TheService, model_reply, needs, new_router
+from tricklefit_service.served import Served
+from tricklefit_service.service import Service
+
+router = new_router("models")
+
+
+async def latest(service: Service, call: Call, name: str, options: ReadOptions) -> Served:
+    """The model as last committed or, without Redis, as cached."""
+    served = await service.models.get(name)
+    if served.replica.model is not None:
+        with suppress(Unavailable):
+            await served.refresh()
+    await service.readable(call, served, options)
+    return served
+
+
+async def _report(served: Served, read: Callable[[Model, int], BaseModel]) -> Reply:
+    return await served.read_in_thread(lambda *copy: model_reply(read(*copy)))
+
+
+@router.get(f"{MODEL}/weights", response_model=Weights, openapi_extra=needs("learn"))
+async def read_weights(
+    service: TheService, call: TheCall, name: Name, options: Annotated[WeightsOptions, Query()]
+) -> Reply:
+    """The weights that are served, in your own units and names."""
+
+    def read(model: Model, position: int) -> Weights:
+        return weights.weights_page(model, options.offset, options.limit, position)
+
+    return await _report(await latest(service, call, name, options), read)
+
+
+@router.get(f"{MODEL}/weights/strongest", response_model=StrongestWeights, openapi_extra=needs("learn"))
+async def read_strongest_weights(
+    service: TheService, call: TheCall, name: Name, options: Annotated[StrongestOptions, Query()]
+) -> Reply:
+    """The weights that move the score most."""
+
+    def read(model: Model, position: int) -> StrongestWeights:
+        strongest = weights.strongest_weights(model, options.limit, options.label)
+        return StrongestWeights(weights=strongest, position=position)
+
+    return await _report(await latest(service, call, name, options), read)
+
+
+@router.get(f"{MODEL}/metrics", response_model=MetricsReport, openapi_extra=needs("predict"))
+async def read_metrics(
+    service: TheService, call: TheCall, name: Name, options: Annotated[ReadOptions, Query()]
+) -> Reply:
+    """All metrics, the learning curve and the drift events."""
+
+    def read(model: Model, position: int) -> MetricsReport:
+        scoreboard = model.scoreboard
+        return MetricsReport(
+            metrics=scoreboard.metrics(model.classes),
+            history=scoreboard.history(),
+            drift=scoreboard.drift_events(),
+            recent_predictions=scoreboard.recent_predictions() if model.regression else None,
+            position=position,
+        )
+
+    return await _report(await latest(service, call, name, options), read)

@@ -1,0 +1,151 @@
+"""Writes to a model's queue: samples, late labels and fits."""
+
+from typing import Annotated, Any
+
+import numpy as np
+import orjson
+from fastapi import Path, Query
+
+from tricklefit import limits
+from tricklefit.batch import Parsed
+from tricklefit.core.entries import Fit
+from tricklefit.errors import Invalid, NotFound
+from tricklefit.replies import Accepted, FitResult, LabelsAccepted
+from tricklefit.schema import FitOptions, SamplesOptions, WaitOptions
+from tricklefit.store import catalog
+from tricklefit.store.pending import Labels, Pending
+from tricklefit.store.queue import Write
+from tricklefit_service import openapi
+from tricklefit_service.bodies.labels import read_labels
+from tricklefit_service.bodies.reading import body_notes, read_rows
+from tricklefit_service.calls import Call, Reply
+from tricklefit_service.routing import MODEL, HotRoute, Name, TheCall, TheService, needs, new_router
+from tricklefit_service.served import Served
+from tricklefit_service.service import Service, check_repeat, digest_of
+
+router = new_router("learning")
+_SHUFFLE_SEED = 0
+
+
+def queued_write(reply: type[Any], **documentation: Any) -> dict[str, Any]:
+    """The documentation that all writes to a queue share."""
+    return {
+        "status_code": 202,
+        "response_model": reply,
+        "response_description": "Queued.",
+        "responses": {200: {"model": reply, "description": "Learned."}},
+        "openapi_extra": needs(
+            documentation.pop("scope", "learn"), parameters=[openapi.IDEMPOTENCY_KEY], **documentation
+        ),
+    }
+
+
+async def _read_samples(
+    service: Service, call: Call, name: str, options: SamplesOptions
+) -> tuple[Served, Parsed, Write]:
+    body = await call.body(service.settings.max_body_bytes)
+    served = await service.models.get(name)
+    if options.wait:
+        service.check_room_to_wait()
+    parsed = await read_rows(body, call.media_type, served.columns, options)
+    if options.shuffle:
+        parsed.batch = parsed.batch.take(np.random.default_rng(_SHUFFLE_SEED).permutation(len(parsed.batch)))
+    write = Write(parsed.batch)
+    if key := call.idempotency_key:
+        meaning = options.model_dump(exclude={"wait", "timeout"}, exclude_defaults=True)
+        write.key, write.digest = key, digest_of(body, type(options).__name__, meaning)
+    return served, parsed, write
+
+
+@router.post(f"{MODEL}/samples", **queued_write(Accepted, requestBody=openapi.SAMPLES_BODY))
+async def add_samples(
+    service: TheService, call: TheCall, name: Name, options: Annotated[SamplesOptions, Query()]
+) -> Reply:
+    """Queue samples, all or none. Once acknowledged they are on disk, and are learned exactly once."""
+    served, parsed, write = await _read_samples(service, call, name, options)
+    receipt = await served.queue.append_samples(write)
+    accepted = len(parsed.batch.numbers)
+    if receipt.first_digest is None:
+        service.counters.add("samples_accepted", amount=accepted)
+    else:
+        check_repeat(receipt, write.digest)
+    return await service.acknowledge(
+        call, served, receipt, options, {"accepted": accepted, **body_notes(parsed)}
+    )
+
+
+@router.post(f"{MODEL}/labels", **queued_write(LabelsAccepted, requestBody=openapi.LABELS_BODY))
+async def add_labels(
+    service: TheService, call: TheCall, name: Name, options: Annotated[WaitOptions, Query()]
+) -> Reply:
+    """Join labels to the predictions made with their ids, and queue the samples. Each id gets a status."""
+    body = await call.body(limits.CONTROL_BODY_BYTES)
+    served = await service.models.get(name)
+    pending = pending_of(served)
+    if options.wait:
+        service.check_room_to_wait()
+    labels = Labels(*read_labels(body, served.columns))
+    if key := call.idempotency_key:
+        labels.key, labels.digest = key, digest_of(body, "labels")
+    receipt, statuses = await pending.join(labels)
+    check_repeat(receipt, labels.digest)
+    accepted = statuses.count("accepted")
+    if receipt.first_digest is None:
+        service.counters.add("samples_accepted", amount=accepted)
+    results = [{"id": id_, "status": status} for id_, status in zip(labels.ids, statuses, strict=True)]
+    return await service.acknowledge(
+        call, served, receipt, options, {"accepted": accepted, "results": results}
+    )
+
+
+def pending_of(served: Served) -> Pending:
+    if served.pending is None:
+        raise Invalid('ids need a model created with "late_labels"', code="no_late_labels").at(field="id")
+    return served.pending
+
+
+@router.post(f"{MODEL}/fit", **queued_write(FitResult, requestBody=openapi.SAMPLES_BODY))
+async def fit(
+    service: TheService, call: TheCall, name: Name, options: Annotated[FitOptions, Query()]
+) -> Reply:
+    """Run epochs over one set until the rule converges, in turn with the queue."""
+    served, parsed, write = await _read_samples(service, call, name, options)
+    if not len(parsed.batch):
+        raise Invalid("a fit needs at least one sample", code="no_samples")
+    if options.trace and served.columns.strings:
+        raise Invalid("a trace needs a model with number features only").at(field="trace")
+    write.entry = Fit(parsed.batch, options.max_epochs, options.tolerance, options.trace)
+    receipt = await served.queue.append(write)
+    check_repeat(receipt, write.digest)
+    poll = f"/v1/models/{name}/fits/{receipt.position}"
+    fields = {"status": "queued", "poll": poll, **body_notes(parsed)}
+    reply = await service.acknowledge(call, served, receipt, options, fields)
+    if reply.status_code == 200:
+        return Reply(fields | await _fit_result(service, served, receipt.position))
+    reply.headers["location"] = poll
+    return reply
+
+
+@router.get(f"{MODEL}/fits/{{position}}", response_model=FitResult, openapi_extra=needs("learn"))
+async def read_fit(service: TheService, name: Name, position: Annotated[int, Path(ge=1, lt=2**63)]) -> Reply:
+    """The result of one of the latest fits, or that it still waits."""
+    served = await service.models.current(name)
+    await service.compiled.wait()
+    record = await served.refresh()
+    if record.cursor < position <= record.tail:
+        return Reply({"position": position, "status": "queued"})
+    return Reply({"position": position} | await _fit_result(service, served, position))
+
+
+async def _fit_result(service: Service, served: Served, position: int) -> dict[str, Any]:
+    result = await catalog.fit_result(service.connection, served.ref, position)
+    if result is None:
+        detail = f"no fit is known at position {position}; the latest {limits.FIT_RESULTS} results are kept"
+        raise NotFound(detail, code="fit_not_found")
+    return dict(orjson.loads(result))
+
+
+HOT_ROUTES = {
+    "samples": HotRoute(add_samples, SamplesOptions, "learn", "add_samples"),
+    "labels": HotRoute(add_labels, WaitOptions, "learn", "add_labels"),
+}

@@ -1,0 +1,116 @@
+"""One model as this process serves it: a cached copy to read from, and its queue to write to."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from tricklefit.core.model import Model
+from tricklefit.core.packing import NewerFormat
+from tricklefit.core.specs import Plan
+from tricklefit.errors import Damaged, Unavailable
+from tricklefit.settings import Settings
+from tricklefit.store.connection import Connection
+from tricklefit.store.grouping import Grouper
+from tricklefit.store.keys import ModelRef
+from tricklefit.store.pending import Pending
+from tricklefit.store.queue import Queue
+from tricklefit.store.records import Record
+from tricklefit.store.replica import Replica
+from tricklefit.store.scripts import ModelGone
+
+Result = TypeVar("Result")
+
+_POLL_SECONDS = 0.5
+_READ_ATTEMPTS = 5
+
+
+class Served:
+    def __init__(
+        self,
+        connection: Connection,
+        ref: ModelRef,
+        plan: Plan,
+        settings: Settings,
+        on_refresh: Callable[["Served"], None],
+    ) -> None:
+        self.ref, self.plan, self.columns = ref, plan, plan.columns
+        self.queue = Queue(connection, ref, plan.class_limit, settings.max_backlog_bytes)
+        late_labels = plan.spec.late_labels
+        self.pending = Pending(self.queue, plan.columns, late_labels, settings) if late_labels else None
+        self.replica = Replica(connection, ref)
+        self.stale = self.gone = False
+        self.used_at = self.checked_at = time.monotonic()
+        self.nbytes = 0
+        self._damage = ""
+        self._on_refresh = on_refresh
+        self._refreshes = Grouper(self._refresh_for)
+        self._waiters: dict[asyncio.Future[None], int] = {}
+
+    @property
+    def model(self) -> Model:
+        if self.replica.model is None:
+            raise Damaged(f"{self._damage}; restore a snapshot or reset the model", code="model_damaged")
+        return self.replica.model
+
+    @property
+    def awaited(self) -> bool:
+        return bool(self._waiters)
+
+    async def refresh(self) -> Record:
+        """Afterwards the copy includes all that was committed before this call, unless that is damaged."""
+        return await self._refreshes.submit(None)
+
+    def refresh_soon(self) -> None:
+        # Nobody awaits this one. A failure comes up again in the waiters' own refresh.
+        self._refreshes.submit(None).add_done_callback(asyncio.Future.exception)
+
+    async def reach(self, position: int) -> None:
+        """Waits until the copy includes the position."""
+        loop = asyncio.get_running_loop()
+        while self.replica.model is None or self.replica.position < position:
+            reached = loop.create_future()
+            self._waiters[reached] = position
+            try:
+                # The write is safe in the queue, so a Redis that is away is waited for like a slow worker.
+                with suppress(Unavailable):
+                    await self.refresh()
+                await asyncio.wait([reached], timeout=_POLL_SECONDS)
+            finally:
+                del self._waiters[reached]
+
+    async def read_in_thread(self, read: Callable[[Model, int], Result]) -> Result:
+        """`read` gets the model and its position."""
+        async with self.replica.lock:
+            return await asyncio.to_thread(read, self.model, self.replica.position)
+
+    async def _refresh_for(self, asks: list[None]) -> list[Record]:
+        self.stale, self.checked_at = False, time.monotonic()
+        try:
+            return [await self._catch_up()] * len(asks)
+        except ModelGone:
+            self.gone = True
+            raise
+        finally:
+            self._on_refresh(self)
+            for reached, position in self._waiters.items():
+                if (self.gone or self.replica.position >= position) and not reached.done():
+                    reached.set_result(None)
+
+    async def _catch_up(self) -> Record:
+        failed_version = None
+        for _ in range(_READ_ATTEMPTS):
+            record, patches = await self.replica.read()
+            try:
+                await self.replica.catch_up(record, patches)
+            except (Damaged, NewerFormat) as error:
+                # A new checkpoint may just have replaced the blobs; only a second failure is damage.
+                if failed_version != record.version:
+                    failed_version = record.version
+                    continue
+                record.damage = self._damage = str(error)
+                if isinstance(error, Damaged):
+                    await self.replica.report_damage(self._damage)
+            return record
+        raise Unavailable("the model's stored state changes faster than it can be read")
