@@ -22,6 +22,15 @@ class TricklefitError(Exception):
             f"{place}: {self.detail}" if place else self.detail, code=self.code, **self.where | where
         )
 
+    @property
+    def reason(self) -> str:
+        """The message without the place that `at` put before it."""
+        places = [f"{key} {shown(value)}{mark}" for key, value in self.where.items() for mark in (", ", ": ")]
+        text = self.detail
+        while place := next(filter(text.startswith, places), None):
+            text = text.removeprefix(place)
+        return text
+
 
 class Malformed(TricklefitError):
     """The body cannot be parsed at all."""
