@@ -7,7 +7,6 @@ import click
 from tricklefit.cli import options as shared
 from tricklefit.cli.reports import headline, print_notes, print_trace
 from tricklefit.cli.terminal import counted, note, print_json, progress, say
-from tricklefit.errors import TricklefitError
 
 if TYPE_CHECKING:
     from tricklefit.client import Client
@@ -98,8 +97,6 @@ def fit(
             result = run.model.fit(piece.body, target=target, weight=weight, shuffle=shuffle, **fitting)
     locate_rejected(result, piece)
     print_notes(result, columns=not run.inferred)
-    if result.status == "failed":
-        raise TricklefitError(f"the fit failed: {result.error}")
     if as_json:
         print_json(result)
         return

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from tricklefit.cli.terminal import harmless, located, note
+from tricklefit.cli.terminal import harmless, note
 from tricklefit.errors import TricklefitError, Unauthenticated
 
 Command = Callable[..., Any]
@@ -31,7 +31,7 @@ def explained(error: TricklefitError) -> str:
         detail = pattern.sub(flag, detail)
     if isinstance(error, Unauthenticated):
         detail += " (the command line reads its key from TRICKLEFIT_API_KEY)"
-    return located(detail, error.where)
+    return detail
 
 
 def with_client(command: Command) -> Command:

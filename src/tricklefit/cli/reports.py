@@ -28,7 +28,7 @@ def print_notes(notes: "BodyNotes", *, columns: bool = True) -> None:
         first = f"; the first {_ROWS_SHOWN}" if notes.rejected > _ROWS_SHOWN else ""
         note(f"Left out {counted(notes.rejected, 'bad row')}{first}:")
         for row in (notes.errors or [])[:_ROWS_SHOWN]:
-            note(f"  {explained(TricklefitError(**row.model_dump()))}")
+            note(f"  {explained(TricklefitError(row.detail))}")
 
 
 def headline(scores: "Scores") -> str:

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -63,15 +63,6 @@ def counted(count: int, noun: str) -> str:
 
 def listed(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def located(detail: str, where: Mapping[str, Any]) -> str:
-    place = [f"line {where['line']}"] if where.get("line") is not None else []
-    if not place and where.get("row") is not None:
-        place.append(f"row {where['row']} (counted from 0)")
-    if place and where.get("field") is not None:
-        place.append(f"column {where['field']!r}")
-    return f"{', '.join(place)}: {detail}" if place else detail
 
 
 def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[Any]]) -> None:

@@ -50,7 +50,8 @@ def prepared(x: Any, beside: dict[str, Any], names: FeatureNames) -> Body | Rows
 
     def body(start: int, stop: int) -> Body:
         part = {name: _listed(values[start:stop]) for name, values in columns.items()}
-        return _located_json(part, zip(*part.values(), strict=True), start)
+        # An empty `x` would be read as one row without values.
+        return _located_json(part if stop > start else [], zip(*part.values(), strict=True), start)
 
     return Rows(len(rows), body)
 
@@ -115,6 +116,5 @@ def _located_json(value: Any, rows: Iterable[Any], start: int) -> Body:
     try:
         return json_body(value)
     except Invalid as error:
-        if error.code == "not_finite":
-            error.where["row"] = next(row for row, cells in enumerate(rows, start) if has_infinity(cells))
-        raise
+        row = next((row for row, cells in enumerate(rows, start) if has_infinity(cells)), None)
+        raise error.at(row=row if error.code == "not_finite" else None) from None

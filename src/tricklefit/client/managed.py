@@ -1,6 +1,7 @@
 """A model's state and life cycle."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
@@ -56,32 +57,32 @@ class ManagedModel:
         Raises `TimedOut` only when the queue has stood still for the client's timeout. If `patient`, as
         a long fit needs, only the time without a worker or paused counts.
         """
-        info = self.info()
-        goal = info.position + info.backlog if position is None else position
-        reached, since, warned = -1, 0.0, None
+        if position is None:
+            info = self.info()
+            position = info.position + info.backlog
+        reached, since, warned = 0, time.monotonic(), None
         while True:
-            if info.position < goal and info.state == "damaged":
-                raise Conflict(info.warning or "the model is damaged", code="damaged")
+            with suppress(TimedOut):
+                query = {"min_position": position, "timeout": self._slice}
+                self._transport.request("GET", self._path, query=query)
+                return
+            info = self.info()
+            if info.state == "damaged":
+                raise Conflict(info.warning or "the model is damaged", code="model_damaged")
+            if info.warning and info.warning != warned:
+                self._transport.on_warning(warned := info.warning)
             if info.position > reached or (patient and not info.warning):
                 reached, since = info.position, time.monotonic()
-            elif info.warning and info.warning != warned:
-                self._transport.on_warning(warned := info.warning)
-            if time.monotonic() - since > self._transport.timeout:
+            elif time.monotonic() - since > self._transport.timeout:
                 why = f": {info.warning}" if info.warning else ""
-                raise TimedOut(f"position {goal} is not learned yet, and the queue stands at {reached}{why}")
-            try:
-                query = {"min_position": goal, "timeout": self._slice, "limit": 1}
-                self._transport.request("GET", f"{self._path}/weights", query=query)
-                return
-            except TimedOut:
-                info = self.info()
+                raise TimedOut(f"position {position} is not learned yet; the queue stands at {reached}{why}")
 
     def set_params(self, **params: Any) -> None:
         """Changes the rule's params, in turn with the queue."""
         body, query = json_body({"params": params}), {"timeout": self._slice}
-        reply = self._transport.request("PATCH", self._path, body, query=query, key=new_key())
-        if reply.status_code == 202:
-            self.wait()
+        response = self._transport.request("PATCH", self._path, body, query=query, key=new_key())
+        if response.status_code == 202:
+            self.wait(parsed(replies.ModelInfo, response).queued_at)
 
     def delete(self) -> None:
         self._transport.request("DELETE", self._path)

@@ -10,11 +10,21 @@ from tricklefit.client import inputs
 from tricklefit.client.bodies import Body, Rows, json_body, to_json
 from tricklefit.client.managed import ManagedModel
 from tricklefit.client.pacing import Trickle, prefetched
-from tricklefit.client.totals import add_accepted, add_prediction, noting, rows_from
+from tricklefit.client.totals import (
+    add_accepted,
+    add_prediction,
+    counting,
+    errors_in,
+    moved_down,
+    rejected_row,
+    rows_from,
+)
 from tricklefit.errors import Invalid
 from tricklefit.values import Label
 
 OnError = Literal["refuse", "skip"]
+# Few enough to fit in a request even with the longest ids and labels.
+_LABELS_PER_REQUEST = limits.CONTROL_BODY_BYTES // (8 * (limits.ID_CHARS + limits.LABEL_CHARS))
 
 
 def rows_per_prediction(detailed: bool) -> int:
@@ -52,14 +62,13 @@ class Model(ManagedModel):
             key = f"{idempotency_key}:{first_row}" if idempotency_key and first_row else idempotency_key
             with rows_from(first_row):
                 reply = self._write(replies.Accepted, "samples", body, wait, key, on_error=on_error)
-            for error in reply.errors or []:
-                error.row = None if error.row is None else error.row + first_row
+            reply.errors = [rejected_row(moved_down(error, first_row)) for error in errors_in(reply)]
             add_accepted(total, reply)
 
         def send_lines(lines: list[bytes]) -> None:
             send(total.accepted + (total.rejected or 0), Body(b"[%s]" % b",".join(lines)))
 
-        with noting(total):
+        with counting(total):
             parts: Iterable[Any] = [x]
             if inputs.is_stream(x):
                 rest = iter(x)
@@ -102,11 +111,10 @@ class Model(ManagedModel):
     ) -> replies.FitResult:
         """Runs epochs over one set, which goes in one request."""
         options: dict[str, Any] = {"max_epochs": max_epochs, "tolerance": tolerance, "trace": trace}
-        with noting():
-            body = self._whole(x, target if y is None else y, weight)
-            queued = self._write(
-                replies.FitResult, "fit", body, False, shuffle=shuffle, on_error=on_error, **options
-            )
+        body = self._whole(x, target if y is None else y, weight)
+        queued = self._write(
+            replies.FitResult, "fit", body, False, shuffle=shuffle, on_error=on_error, **options
+        )
         if not wait:
             return queued
         self.wait(queued.position, patient=True)
@@ -128,10 +136,9 @@ class Model(ManagedModel):
     ) -> replies.Evaluation:
         """Scores labelled samples, which go in one request, without learning them."""
         query = {"on_error": on_error, **self._reading(min_position)}
-        with noting():
-            body = self._whole(x, target if y is None else y, weight)
-            path = f"{self._path}/evaluate"
-            return self._transport.call(replies.Evaluation, "POST", path, body, query=query, repeatable=True)
+        body = self._whole(x, target if y is None else y, weight)
+        path = f"{self._path}/evaluate"
+        return self._transport.call(replies.Evaluation, "POST", path, body, query=query, repeatable=True)
 
     def predict(
         self,
@@ -158,15 +165,14 @@ class Model(ManagedModel):
                     replies.Prediction, "POST", path, body, query=query, repeatable=True
                 )
 
-        with noting():
-            data = inputs.prepared(x, _given(id=id), self._feature_names)
-            if isinstance(data, Body):
-                return ask(0, data)
-            batches = prefetched(data.batches(rows_per_prediction(bool(explain or top_k or output))))
-            total = ask(*next(batches))
-            for batch in batches:
-                add_prediction(total, ask(*batch))
-            return total
+        data = inputs.prepared(x, _given(id=id), self._feature_names)
+        if isinstance(data, Body):
+            return ask(0, data)
+        batches = prefetched(data.batches(rows_per_prediction(bool(explain or top_k or output))))
+        total = ask(*next(batches))
+        for batch in batches:
+            add_prediction(total, ask(*batch))
+        return total
 
     def label(
         self, labels: Mapping[Any, Label] | Iterable[tuple[Any, Label]], *, wait: bool = True
@@ -174,9 +180,9 @@ class Model(ManagedModel):
         """Joins late labels, given by id, to the predictions that were made with those ids."""
         total = replies.LabelsAccepted(accepted=0, position=0, results=[])
         pairs = list(labels.items() if isinstance(labels, Mapping) else labels)
-        with noting(total):
-            for start in range(0, len(pairs), limits.IDS_PER_REQUEST):
-                part = pairs[start : start + limits.IDS_PER_REQUEST]
+        with counting(total):
+            for start in range(0, len(pairs), _LABELS_PER_REQUEST):
+                part = pairs[start : start + _LABELS_PER_REQUEST]
                 body = json_body([{"id": identity, "y": label} for identity, label in part])
                 with rows_from(start):
                     is_last = start + len(part) == len(pairs)
@@ -207,8 +213,7 @@ def _lines(samples: Iterable[Any]) -> Iterator[bytes]:
         try:
             line = to_json(inputs.sample(item))
         except Invalid as error:
-            error.where["row"] = row
-            raise
+            raise error.at(row=row) from None
         yield line
 
 

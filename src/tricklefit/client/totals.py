@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tricklefit import limits
-from tricklefit.errors import TricklefitError
-from tricklefit.replies import Accepted, Prediction
+from tricklefit.errors import Invalid, TricklefitError
+from tricklefit.replies import Accepted, BodyNotes, Prediction, RejectedRow
 
 _PER_ROW = ("y", "score", "probability", "top", "explanation", "interval", "id_status")
 
@@ -28,24 +28,39 @@ def add_prediction(total: Prediction, reply: Prediction) -> None:
     total.classes = reply.classes
 
 
+def moved_down(error: TricklefitError, rows: int) -> TricklefitError:
+    """The error of a batch that `rows` rows came before."""
+    if not rows or "row" not in error.where:
+        return error
+    place = {name: error.where.get(name) for name in ("row", "field")} | {"row": error.where["row"] + rows}
+    return type(error)(error.reason, code=error.code).at(**place)
+
+
+def rejected_row(error: TricklefitError) -> RejectedRow:
+    return RejectedRow(code=error.code, detail=error.detail, **error.where)
+
+
+def errors_in(notes: BodyNotes) -> list[TricklefitError]:
+    return [Invalid(**row.model_dump()) for row in notes.errors or []]
+
+
 @contextmanager
 def rows_from(first_row: int) -> Iterator[None]:
     try:
         yield
     except TricklefitError as error:
-        if "row" in error.where:
-            error.where["row"] += first_row
-        raise
+        if (moved := moved_down(error, first_row)) is error:
+            raise
+        raise moved from None
 
 
 @contextmanager
-def noting(total: Accepted | None = None) -> Iterator[None]:
-    """Puts an error's place, and how many samples were queued before it, where a traceback shows them."""
+def counting(total: Accepted) -> Iterator[None]:
+    """Tells, on an error, how many samples were queued before it."""
     try:
         yield
     except TricklefitError as error:
-        if total is not None:
-            error.where["accepted"] = total.accepted
-        if error.where:
-            error.add_note(", ".join(f"{name}: {value!r}" for name, value in error.where.items()))
+        error.where["accepted"] = total.accepted
+        if total.accepted:
+            error.add_note(f"{total.accepted} samples were queued before this error.")
         raise

@@ -66,7 +66,7 @@ def refuse_unreadable(names: Sequence[str], types: Sequence[pa.DataType], places
     for place in places:
         if types[place] != FLOAT and not is_readable(types[place]):
             detail = f"the column has the type {shown(str(types[place]))}; convert it to numbers or strings"
-            raise Invalid(detail, code="wrong_type", field=names[place])
+            raise Invalid(detail, code="wrong_type").at(field=names[place])
 
 
 def plain(column: pa.ChunkedArray, name: str, budget: Budget) -> pa.ChunkedArray:
@@ -87,7 +87,7 @@ def plain(column: pa.ChunkedArray, name: str, budget: Budget) -> pa.ChunkedArray
     try:
         return column.cast(STRING)
     except pa.ArrowInvalid:
-        raise Invalid("the column holds bytes that are not UTF-8", code="wrong_type", field=name) from None
+        raise Invalid("the column holds bytes that are not UTF-8", code="wrong_type").at(field=name) from None
 
 
 def viewed_bytes(array: pa.Array) -> int:

@@ -42,8 +42,7 @@ class CsvSource:
                 raise Malformed(
                     'a quote opens a cell and is not closed; write a quote within a quoted cell as ""',
                     code="stray_quote",
-                    line=self._first_line + count_lines(self._text[:stray]),
-                )
+                ).at(line=self._first_line + count_lines(self._text[:stray]))
         # Cells under no name at the end of a row must be empty, or the row's cells have shifted.
         named = max(place for place, name in enumerate(self.names) if name) + 1
         self._unnamed = list(range(named, len(self.names)))
@@ -109,7 +108,7 @@ class CsvSource:
         for record in self._rows():
             if record.end() - record.start() > limits.LINE_BYTES:
                 line = self._first_line + count_lines(self._text[self._start : record.start()])
-                raise TooLarge(f"a row is longer than {limits.LINE_BYTES} bytes", line=line)
+                raise TooLarge(f"a row is longer than {limits.LINE_BYTES} bytes").at(line=line)
             tidy += record[0]
         with decoding("CSV"):
             table = self._parse(pa.py_buffer(tidy), places, on_ragged=note_ragged, null_values=[])

@@ -51,5 +51,5 @@ class Faults:
             try:
                 check(row)
             except TricklefitError as error:
-                errors.append(type(error)(error.detail, code=error.code, row=row, line=line, field=field))
+                errors.append(error.at(row=row, line=line, field=field))
         return errors

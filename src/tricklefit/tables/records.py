@@ -36,7 +36,7 @@ def wrong_encoding(codec: str, line: int | None = None) -> Malformed:
     detail = (
         f"the text is not {codec}; save it as UTF-8, or set the option encoding (such as cp1252 or utf-16)"
     )
-    return Malformed(detail, code="wrong_encoding", line=line)
+    return Malformed(detail, code="wrong_encoding").at(line=line)
 
 
 def count_lines(text: bytes) -> int:

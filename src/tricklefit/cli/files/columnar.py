@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tricklefit import media
-from tricklefit.cli.files.pieces import Piece, moved
+from tricklefit.cli.files.pieces import Piece
 from tricklefit.cli.files.shuffle import shuffled
 from tricklefit.client import Body
 from tricklefit.client.frames import self_contained, to_arrow
@@ -92,5 +92,5 @@ def _piece(table: pa.Table, done: float, rows: Any) -> Piece:
     return Piece(Body(to_arrow(table), media.ARROW), done, partial(_locate, rows))
 
 
-def _locate(rows: Any, where: dict[str, Any]) -> dict[str, Any]:
-    return moved(where, row=int(rows[where["row"]])) if "row" in where else where
+def _locate(rows: Any, where: dict[str, Any]) -> dict[str, int]:
+    return {"row": int(rows[where["row"]])} if "row" in where else {}

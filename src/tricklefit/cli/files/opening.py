@@ -14,8 +14,9 @@ from tricklefit import limits
 from tricklefit.cli.files.columnar import ARROW_FILE_MAGIC, ARROW_STREAM_MAGIC, PARQUET_MAGIC, ColumnarFile
 from tricklefit.cli.files.pieces import Piece
 from tricklefit.cli.files.text import CsvFile, TextFile
+from tricklefit.client.totals import errors_in, rejected_row
 from tricklefit.errors import TooLarge, TricklefitError, UnsupportedFormat
-from tricklefit.replies import BodyNotes, RejectedRow
+from tricklefit.replies import BodyNotes
 from tricklefit.schema import CsvOptions
 from tricklefit.tables.records import checked_encoding, wrong_encoding
 
@@ -71,15 +72,17 @@ def located_in(piece: Piece) -> Iterator[None]:
     try:
         yield
     except TricklefitError as error:
-        error.where = piece.locate(error.where)
-        raise
+        raise _in_file(error, piece) from None
 
 
 def locate_rejected(notes: BodyNotes, piece: Piece) -> None:
-    if notes.errors:
-        notes.errors = [
-            RejectedRow(**piece.locate(row.model_dump(exclude_none=True))) for row in notes.errors
-        ]
+    notes.errors = [rejected_row(_in_file(error, piece)) for error in errors_in(notes)] or None
+
+
+def _in_file(error: TricklefitError, piece: Piece) -> TricklefitError:
+    if not (place := piece.locate(error.where)):
+        return error
+    return type(error)(error.reason, code=error.code).at(**place, field=error.where.get("field"))
 
 
 def _copy(source: IO[bytes], copy: IO[bytes], codec: str) -> IO[bytes]:

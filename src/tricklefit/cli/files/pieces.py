@@ -12,9 +12,5 @@ class Piece:
     body: Body
     done: float
     """The share of the file that is read with this piece."""
-    locate: Callable[[dict[str, Any]], dict[str, Any]]
-    """Turns the `row` or `line` of a fault in the body into its place in the file."""
-
-
-def moved(where: dict[str, Any], **place: int) -> dict[str, Any]:
-    return place | {name: value for name, value in where.items() if name not in ("row", "line")}
+    locate: Callable[[dict[str, Any]], dict[str, int]]
+    """Turns the `row` or `line` of a fault in the body into its place in the file, if it has one."""

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tricklefit import limits, media
-from tricklefit.cli.files.pieces import Piece, moved
+from tricklefit.cli.files.pieces import Piece
 from tricklefit.cli.files.shuffle import shuffled
 from tricklefit.client import Body
 from tricklefit.schema import CsvOptions
@@ -69,10 +69,10 @@ class TextFile:
     def _piece(self, text: bytes, done: float, locate: Any) -> Piece:
         return Piece(Body(self._header + text, self.media_type, self.options), done, locate)
 
-    def _locate(self, first_line: int, where: dict[str, Any]) -> dict[str, Any]:
+    def _locate(self, first_line: int, where: dict[str, Any]) -> dict[str, int]:
         if "line" not in where:
-            return moved(where)
-        return moved(where, line=first_line + where["line"] - 1 - count_lines(self._header))
+            return {}
+        return {"line": first_line + where["line"] - 1 - count_lines(self._header)}
 
 
 class CsvFile(TextFile):
@@ -110,14 +110,14 @@ class CsvFile(TextFile):
                 {"record": pa.array(records, pa.large_binary()), "line": np.array(lines, np.int64)}
             )
 
-    def _locate_shuffled(self, text: bytes, lines: Any, where: dict[str, Any]) -> dict[str, Any]:
+    def _locate_shuffled(self, text: bytes, lines: Any, where: dict[str, Any]) -> dict[str, int]:
         if "line" in where:
             ahead = where["line"] - 1 - count_lines(self._header)
             for first_line, record in zip(lines.tolist(), self._records.each(text), strict=False):
                 if ahead < count_lines(record[0]):
-                    return moved(where, line=first_line + ahead)
+                    return {"line": first_line + ahead}
                 ahead -= count_lines(record[0])
-        return moved(where)
+        return {}
 
     def _whole_length(self, text: bytes) -> int:
         """Never ends on a blank row, which the service would take for the padding at the end of a file."""
