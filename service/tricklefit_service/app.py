@@ -10,10 +10,20 @@ from tricklefit.settings import Settings
 from tricklefit_service import openapi
 from tricklefit_service.gate import Gate, internal_error
 from tricklefit_service.problems import handle_framework_errors
-from tricklefit_service.routes import keys, life_cycle, models, predictions, reports, samples, stream, system
+from tricklefit_service.routes import (
+    inspect,
+    keys,
+    life_cycle,
+    models,
+    predictions,
+    reports,
+    samples,
+    stream,
+    system,
+)
 from tricklefit_service.service import Service
 
-ROUTE_MODULES = (models, samples, stream, predictions, reports, life_cycle, keys, system)
+ROUTE_MODULES = (models, samples, stream, predictions, reports, life_cycle, inspect, keys, system)
 
 
 def create_app(settings: Settings) -> Gate:
