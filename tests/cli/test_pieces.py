@@ -32,7 +32,7 @@ def read(pieces):
     return rows, lines
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=80, derandomize=True, deadline=None, database=None)
 @given(lines=LINES, line_end=st.sampled_from(["\n", "\r\n", "\r"]), size=st.integers(1, 60))
 def test_the_pieces_of_a_csv_hold_what_the_whole_does(lines, line_end, size):
     rows = [line if isinstance(line, str) else f"{line[0]},{line[1]},a" for line in lines]

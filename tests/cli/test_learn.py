@@ -1,0 +1,142 @@
+"""`learn` and `fit`."""
+
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+from tests.tables.bodies import write
+from tricklefit import NotFound, media
+from tricklefit.cli.journal import Journal
+from tricklefit.client import bodies
+
+TICKETS = """Support export
+id;opened;plan;age;body;Team
+1;2024-01-02;free;31,5;I was charged twice;billing
+2;2024-01-03;pro;NA;I cannot log in at all;access
+3;2024-01-04;pro;45;where is my parcel now;shipping
+"""
+ROWS = [f"{row % 7},{row % 3},{'ab'[row % 7 > 3]}\n" for row in range(300)]
+
+
+def save(rows: list[str]) -> None:
+    Path("data.csv").write_text("p,q,y\n" + "".join(rows))
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(bodies, "BATCH_BYTES", 400)
+
+
+def test_learn_makes_the_model_and_says_what_it_inferred(run, name, model):
+    result = run("learn", name, "-", "--target", "team", stdin=TICKETS)
+    assert result.stdout.startswith("Learned 3 rows.")
+    assert "left out: id (an id for each row), opened (dates or times)" in result.stderr
+    info = model.info()
+    assert info.features == {"plan": "category", "age": "number", "body": "text"}
+    assert (info.rule, info.task, info.missing, info.learned) == ("auto", "multiclass", ["NA"], 3)
+
+
+def test_options_override_inference_and_the_same_command_is_a_second_pass(run, name, model):
+    Path("t.csv").write_text(TICKETS, "utf-16")
+    command = ["learn", name, "t.csv", "--target", "Team", "--encoding", "utf-16", "--json"]
+    command += ["--type", "id=category", "--ignore", "body", "--rule", "logistic", "--missing", "-200"]
+    replies = [json.loads(run(*command).stdout) for _ in range(2)]
+    assert [(reply["accepted"], reply["model"]["learned"]) for reply in replies] == [(3, 3), (3, 6)]
+    assert model.info().features == {"id": "category", "plan": "category", "age": "number"}
+    assert "differs from the options in its rule" in run(*command, "--rule", "arow", code=1).stderr
+
+
+@pytest.mark.parametrize("kind", [media.CSV, media.PARQUET])
+def test_a_file_sorted_by_label_is_shuffled_unless_its_order_is_kept(run, name, small_pieces, kind):
+    Path("data").write_bytes(write(pa.table({"p": range(300), "y": sorted("abc" * 100)}), kind))
+    models = [
+        json.loads(run("learn", f"{name}{place}", "data", "--json", *flags).stdout)["model"]
+        for place, flags in enumerate([[], [], ["--keep-order"]])
+    ]
+    assert [(model["task"], model["learned"]) for model in models] == [("multiclass", 300)] * 3
+    assert models[0]["metrics"] == models[1]["metrics"]
+    repeats = [model["metrics"]["baselines"]["last_label"] for model in models]
+    assert repeats[0] < 0.5 and repeats[2] > 0.98
+
+
+@pytest.mark.parametrize("rows", [ROWS, sorted(ROWS)], ids=["in order", "shuffled"])
+@pytest.mark.parametrize("pieces_noted", [0, 2])
+def test_an_interrupted_run_resumes_to_the_same_weights(
+    run, name, model, small_pieces, monkeypatch, rows, pieces_noted
+):
+    save(rows)
+    record = Journal.record
+
+    def die_before_noting_a_piece(journal, *piece):
+        if journal.pieces == pieces_noted:
+            raise KeyboardInterrupt
+        record(journal, *piece)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Journal, "record", die_before_noting_a_piece)
+        run("learn", name, "data.csv", code=1)
+    assert 0 < model.info().accepted < 300
+    assert run("learn", name, "data.csv").stdout.startswith("Learned 300 rows.")
+    run("learn", f"{name}-straight", "data.csv")
+    assert model.info().accepted == 300
+    assert run("weights", name, "--json").stdout == run("weights", f"{name}-straight", "--json").stdout
+
+
+def test_a_bad_row_stops_the_run_which_goes_on_once_it_is_mended(run, name, model, small_pieces):
+    save([*ROWS[:250], "oops,1,a\n", *ROWS[251:]])
+    stopped = run("learn", name, "data.csv", code=1).stderr
+    assert "line 252, field 'p': expected a number, got 'oops'" in stopped
+    assert '--missing "oops"' in stopped
+    assert f"Stopped with {model.info().accepted} rows queued" in stopped
+    save(["6,6,a\n", *ROWS[1:]])
+    assert "--restart" in run("learn", name, "data.csv", code=1).stderr
+    save(ROWS)
+    assert "Resuming" in run("learn", name, "data.csv").stderr
+    assert model.info().learned == 300
+
+
+def test_bad_rows_can_be_left_out(run, name, small_pieces):
+    save([*ROWS[:250], "1,1\n", *ROWS[251:]])
+    result = run("learn", name, "data.csv", "--on-error", "skip")
+    assert result.stdout.startswith("Learned 299 rows.")
+    assert "Left out 1 bad row:\n  line 252: the row has 2 cells" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"p,y\n1,a\n2,b\ninf,a\n", "line 4, field 'p': 'inf' is not a finite number"),
+        (b"p,label\n1,a\n", "name the label column with --target"),
+        (b"p,y\n1,a\ncaf\xe9,b\n", "line 3: the text is not utf-8; save it as UTF-8, or set --encoding"),
+        (b"id,y\n1,a\n2,b\n", "no column to learn from"),
+        (b"p,y\n", "no rows"),
+        (b"", "empty"),
+        (b"PK\x03\x04", "save the sheet as CSV"),
+        (b"PAR1\x15 cut short", "not valid Parquet"),
+    ],
+)
+def test_a_file_that_cannot_be_learned_says_why_and_leaves_no_model(run, name, model, content, message):
+    assert message in run("learn", name, "-", stdin=content, code=1).stderr
+    with pytest.raises(NotFound):
+        model.info()
+
+
+def test_ndjson_goes_to_an_existing_model(run, name, model):
+    run("create", name, "--features", "load,plan:category", "--task", "regression")
+    lines = '{"x": {"load": 1, "plan": "pro"}, "y": 2}\n\n{"x": [2, "free"], "y": 3}\n'
+    assert "line 4" in run("learn", name, "-", stdin=lines + '{"x": [1], "y": 1}\n', code=1).stderr
+    run("learn", name, "-", stdin=lines)
+    assert model.info().learned == 2
+
+
+def test_fit_prints_the_classroom_table(run, name):
+    gate = "x1,x2,y\n1,1,1\n1,-1,-1\n-1,1,-1\n-1,-1,-1\n"
+    lines = run("fit", name, "-", "--rule", "perceptron", "--trace", stdin=gate).stdout.splitlines()
+    assert [" ".join(line.split()) for line in lines[:3]] == [
+        "epoch x1 x2 target net output w(x1) w(x2) bias",
+        "1 1 1 1 0 0 1 1 1",
+        "1 1 -1 -1 1 1 0 2 0",
+    ]
+    assert lines[9:] == ["Converged after 2 epochs."]

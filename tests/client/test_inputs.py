@@ -1,0 +1,142 @@
+"""Every shape of input teaches a model the same thing, in the same order."""
+
+import math
+import threading
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from tests.tables.bodies import write
+from tricklefit import Body, Invalid, media
+from tricklefit.client import bodies
+
+X = np.random.default_rng(0).normal(size=(300, 2))
+X[5, 1] = math.nan
+Y = X[:, 0] * 3 + 1
+COLUMNS = {"b": X[:, 1], "a": X[:, 0], "t": Y}
+DICTS = [{"b": b, "a": a} for a, b in X.tolist()]
+
+
+def reused_buffer():
+    row = np.empty(2)
+    for values, label in zip(X, Y, strict=True):
+        row[:] = values
+        yield row, label
+
+
+SHAPES = {
+    "array": lambda model: model.learn(X, Y),
+    "array and a column of labels": lambda model: model.learn(np.asfortranarray(X), Y[:, None]),
+    "dicts": lambda model: model.learn(DICTS, list(Y)),
+    "pairs": lambda model: model.learn(list(zip(DICTS, Y, strict=True))),
+    "samples": lambda model: model.learn([{"x": x, "y": y} for x, y in zip(X, Y, strict=True)]),
+    "generator": lambda model: model.learn(reused_buffer()),
+    "two iterators": lambda model: model.learn(iter(DICTS), iter(Y)),
+    "columns": lambda model: model.learn(COLUMNS, target="t"),
+    "pandas": lambda model: model.learn(pd.DataFrame(COLUMNS), target="t"),
+    "pandas without names": lambda model: model.learn(pd.DataFrame(X), pd.Series(Y)),
+    "polars": lambda model: model.learn(pl.DataFrame(COLUMNS).drop("t"), pl.Series(Y)),
+    "frames": lambda model: model.learn(pl.DataFrame(COLUMNS).iter_slices(70), target="t"),
+    "arrow": lambda model: model.learn(pa.table(COLUMNS), target="t"),
+    "parquet": lambda model: model.learn(
+        Body(write(pa.table(COLUMNS), media.PARQUET), media.PARQUET), target="t"
+    ),
+}
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(bodies, "BATCH_BYTES", 2000)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_shape_gives_the_weights_of_plain_lists(create, shape):
+    expected, model = (create(["a", "b"], rule="adaline") for _ in range(2))
+    expected.learn(X.tolist(), Y.tolist())
+    reply = SHAPES[shape](model)
+    assert (reply.accepted, reply.position) == (300, 300)
+    assert model.weights() == expected.weights()
+
+
+def test_predictions_come_back_in_order_for_every_shape(create):
+    model = create(["a", "b"], rule="adaline")
+    model.learn(X, Y)
+    expected = model.predict(X.tolist()).y
+    assert len(expected) == 300
+    for rows in (X, DICTS, iter(DICTS), pd.DataFrame(COLUMNS), pl.DataFrame(COLUMNS)):
+        assert model.predict(rows).y == expected
+    for row in (X[7], DICTS[7], tuple(X[7]), pd.Series(DICTS[7])):
+        assert model.predict(row).y == expected[7]
+    assert model.predict([]).y == model.predict(X[:0]).y == []
+
+
+def test_categories_and_gaps_in_frames(create):
+    rows = [{"c": "x", "n": 1}, {"c": 7, "n": None}, {"c": None, "n": 2}, {"c": "7", "n": 3}]
+    frames = [
+        rows,
+        pd.DataFrame(
+            {"c": ["x", 7.0, math.nan, "7"], "n": pd.array([1, pd.NA, 2, 3]), "extra": [{}, 1, 2, 3]}
+        ),
+        pd.DataFrame({"c": pd.Categorical(["x", "7", None, "7"]), "n": [1, math.nan, 2, 3]}),
+        pl.DataFrame({"c": ["x", "7", None, "7"], "n": [1, None, 2, 3]}),
+        pl.DataFrame({"c": pl.Series(["x", "7", None, "7"], dtype=pl.Categorical), "n": [1, None, 2, 3]}),
+    ]
+    weights = []
+    for frame in frames:
+        model = create({"c": "category", "n": "number"}, task="multiclass", rule="logistic")
+        model.learn(frame, np.array(["p", "q", "r", "q"]), weight=[1, 2, 1, 0.5])
+        weights.append(model.weights())
+    assert weights[0].classes == ["p", "q", "r"]
+    assert weights == [weights[0]] * len(frames)
+
+
+@pytest.mark.parametrize("shape", [np.array, list, iter])
+def test_an_error_names_the_row_in_the_callers_data_and_what_was_queued(create, shape):
+    rows = X.tolist()
+    rows[250][0] = math.inf
+    model = create(["a", "b"], rule="adaline")
+    with pytest.raises(Invalid) as refused:
+        model.learn(shape(rows), Y)
+    assert (refused.value.code, refused.value.where["row"]) == ("not_finite", 250)
+    assert str(refused.value).startswith("row 250") and str(refused.value).count("row") == 1
+    assert 0 < refused.value.where["accepted"] == model.info().accepted <= 250
+
+
+def test_skipped_rows_are_counted_across_batches(create):
+    labels = [None if row % 100 == 99 else 1 for row in range(300)]
+    reply = create(["a", "b"], rule="adaline").learn(X, labels, on_error="skip")
+    assert (reply.accepted, reply.rejected, [error.row for error in reply.errors]) == (297, 3, [99, 199, 299])
+
+
+@pytest.mark.parametrize(
+    "arguments", [(X, Y[:-1]), (X[:, :1], Y), (DICTS,), (X,), ("data.csv",), (DICTS, 1), ([object(), 1], 1)]
+)
+def test_a_wrong_shape_is_refused_before_anything_is_queued(create, arguments):
+    model = create(["a", "b"], rule="adaline")
+    with pytest.raises(Invalid):
+        model.learn(*arguments)
+    assert model.info().accepted == 0
+
+
+def test_a_slow_iterator_is_learned_while_it_is_silent_and_its_failure_loses_nothing(create):
+    model, caller = create(1, rule="adaline"), threading.current_thread()
+
+    def sensor():
+        yield [1], 1
+        assert model.weights(min_position=1).position == 1
+        assert threading.current_thread() is caller
+        yield [2], 2
+        raise ConnectionResetError
+
+    with pytest.raises(ConnectionResetError):
+        model.learn(sensor())
+    assert model.info().accepted == 2
+
+
+def test_a_refusal_ends_an_endless_iterator(create):
+    with pytest.raises(Invalid) as refused:
+        create(1, rule="perceptron").learn(iter(lambda: ([1], "maybe"), None))
+    assert refused.value.where["row"] == 0
