@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 import pytest
 
+from tests.support.fake import Deployment, fake_deployment
 from tests.support.redis_servers import new_redis
 from tests.support.system import System
 
@@ -24,3 +25,10 @@ def redis_url(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
     """A fresh, real Redis."""
     with new_redis(tmp_path_factory.mktemp("redis")) as server:
         yield server.url
+
+
+@pytest.fixture
+def app() -> Iterator[Deployment]:
+    """The app and a worker in this process, on fakeredis."""
+    with fake_deployment() as deployment:
+        yield deployment

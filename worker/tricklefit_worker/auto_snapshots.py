@@ -1,4 +1,4 @@
-"""Snapshots that nobody asked for: dense for the last minutes, ever sparser back to a day."""
+"""Snapshots that nobody asked for: dense for the last minutes, ever sparser back to two days."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from tricklefit.store.snapshots import Snapshots, describe
 from tricklefit_worker.workshop import Workshop
 
 _MOST = 16
-_REACH_SECONDS = 24 * 3600
+_REACH_SECONDS = 48 * 3600
 _SHORTEST_GAP_SECONDS = 10
 _MEMORY_SHARE = 0.5
 
@@ -52,14 +52,12 @@ async def take(workshop: Workshop, ref: ModelRef, model: Model, position: int, n
 def thin(snapshots: Sequence[Snapshot], budget: int) -> list[Snapshot]:
     """Those to keep, of snapshots in order of age. The first to go is the one whose loss matters least."""
     kept, now = list(snapshots), snapshots[-1].created
-    while len(kept) > 1 and now - kept[1].created > _REACH_SECONDS and len(kept) > _MOST // 2:
-        del kept[0]
 
     def gap_for_its_age(place: int) -> float:
         before, after = kept[place - 1].created, kept[place + 1].created
         return (after - before) / (now - before + _SHORTEST_GAP_SECONDS)
 
     while len(kept) > _MOST or sum(snapshot.bytes for snapshot in kept) > budget:
-        outdated = len(kept) > 2 and now - kept[1].created > _REACH_SECONDS
+        outdated = len(kept) > 2 and now - kept[0].created > _REACH_SECONDS
         del kept[0 if outdated else min(range(1, len(kept) - 1), key=gap_for_its_age, default=-1)]
     return kept

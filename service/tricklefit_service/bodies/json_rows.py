@@ -138,7 +138,7 @@ class RowCollector:
             raise Invalid(f"expected {len(types)} values, got {len(x)}", code="wrong_width").at(field="x")
         if self.finite and not (columns.strings or columns.missing_numbers):
             try:
-                return self._numbers.fromlist(x)  # type: ignore[arg-type]
+                return self._numbers.fromlist(x)
             except TypeError:
                 pass
         for (name, kind), value in zip(types.items(), x, strict=True):

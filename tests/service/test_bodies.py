@@ -1,0 +1,212 @@
+"""Every way to write the same samples gives the same bits, and a bad one queues nothing."""
+
+import gzip
+import io
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.fake import fake_deployment, refusal
+from tricklefit import limits
+from tricklefit.columns import Columns
+from tricklefit.core.specs import plan_for
+from tricklefit.errors import TricklefitError
+from tricklefit.schema import ModelSpec
+from tricklefit_service.bodies.json_matrix import read_matrix
+from tricklefit_service.bodies.json_rows import RowCollector, read_json, read_ndjson
+
+NDJSON = {"content-type": "application/x-ndjson"}
+MANY = [[1, 2]] * 200
+
+
+def ndjson(samples):
+    return "".join(json.dumps(sample) + "\r\n\n" for sample in samples).encode()
+
+
+def bodies_of(names, rows, labels):
+    samples = [{"x": row, "y": y} for row, y in zip(rows, labels, strict=True)]
+    backwards = [{"y": s["y"], "x": dict(reversed(list(zip(names, s["x"], strict=True))))} for s in samples]
+    table = pa.table({"y": labels} | {name: [row[k] for row in rows] for k, name in enumerate(names)})
+    arrow, parquet = io.BytesIO(), io.BytesIO()
+    with pa.ipc.new_stream(arrow, table.schema) as writer:
+        writer.write_table(table)
+    pq.write_table(table, parquet)
+    cells = [[*names, "y"], *([*s["x"], s["y"]] for s in samples)]
+    csv = "\n".join(",".join("" if cell is None else str(cell) for cell in row) for row in cells)
+    return [
+        ({"x": rows, "y": labels}, None),
+        (samples, None),
+        (backwards, None),
+        (ndjson(samples), NDJSON),
+        (ndjson(backwards), NDJSON),
+        (gzip.compress(ndjson(samples)), NDJSON | {"content-encoding": "gzip"}),
+        (csv.encode(), {"content-type": "text/csv"}),
+        (arrow.getvalue(), {"content-type": "application/vnd.apache.arrow.stream"}),
+        (parquet.getvalue(), {"content-type": "application/vnd.apache.parquet"}),
+    ]
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_all_formats_and_batch_sizes_give_the_same_bits(app, mixed):
+    random = np.random.default_rng(1)
+    rows, features = random.normal(size=(1500, 2)).tolist(), {"a": "number", "b": "number"}
+    if mixed:
+        features |= {"plan": "category", "body": "text"}
+        rows = [[a, b if b < 1 else None, f"00{int(a)}", f"Größe {int(b)} w{int(3 * a)}"] for a, b in rows]
+    labels = [f"c{int(row[0] + random.normal())}" for row in rows]
+    results = []
+    for number, (body, headers) in enumerate(bodies_of(list(features), rows, labels)):
+        model = app.create(f"m{number}", "auto", features, task="multiclass")
+        model.learn(body, headers)
+        results.append((model.get("weights"), model.get("metrics")))
+
+    model = app.create("one-by-one", "auto", features, task="multiclass")
+    for row, y in zip(rows[:100], labels, strict=False):
+        model.ok("samples", {"x": row, "y": y})
+    model.ok(
+        "stream", ndjson({"x": x, "y": y} for x, y in zip(rows[100:], labels[100:], strict=True)), wait=True
+    )
+    assert results == [(model.get("weights"), model.get("metrics"))] * len(results)
+
+
+BAD_BODIES = [
+    (b'{"x": [NaN, 1], "y": 1}', "not_finite", 0, "x1"),
+    (b'[{"x": [1, 1], "y": 1}, {"x": [1, 1e999], "y": 1}]', "not_finite", 1, "x2"),
+    (b'{"x": [1, 1' + b"0" * 400 + b'], "y": 1}', "not_finite", 0, "x2"),
+    (b'{"x": [1, 1], "y": -Infinity}', "not_finite", 0, "y"),
+    ({"x": [1, "2"], "y": 1}, "not_a_number", 0, "x2"),
+    ({"x": [1], "y": 1}, "wrong_width", 0, "x"),
+    ({"x": [[1, 2, 3], [4]], "y": [1, 1]}, "wrong_width", 0, "x"),
+    ({"x": [*MANY, [1, 2, 3], [4]], "y": [1] * 202}, "wrong_width", 200, "x"),
+    ({"x": [*MANY, [1, []], [2, [3, 4]]], "y": [1] * 202}, "not_a_number", 200, "x2"),
+    ({"x": MANY, "y": [1] * 199 + [0]}, "unknown_label", 199, "y"),
+    ({"x": MANY, "y": [1] * 199 + [None]}, "missing_label", 199, "y"),
+    ({"x": MANY, "y": [1] * 199}, "wrong_length", None, "y"),
+    ({"x": {"x1": 1, "x3": 1}, "y": 1}, "unknown_feature", 0, "x3"),
+    ({"x": [1, 1], "y": 1, "wieght": 2}, "unknown_field", 0, "wieght"),
+    ({"x": [1, 1], "y": 1, "weight": -1}, "bad_weight", 0, "weight"),
+    ({"x": [1, 1]}, "missing_label", 0, "y"),
+    ({"y": 1}, "wrong_type", 0, "x"),
+    ([7], "wrong_type", 0, None),
+    (b'{"x": {"\\ud800": 1}, "y": 1}', "unknown_feature", 0, "\ud800"),
+]
+
+
+def test_a_bad_sample_names_its_row_and_field(app):
+    model = app.create()
+    for body, code, row, field in BAD_BODIES:
+        problem = refusal(model.post("samples", body), 422, code)
+        assert (problem.get("row"), problem.get("field")) == (row, field), problem
+    problem = refusal(model.post("samples", b"x1,x2,y\n1,1,1\n1,inf,1\n", {"content-type": "text/csv"}), 422)
+    assert (problem["row"], problem["line"], problem["field"]) == (1, 3, "x2")
+    problem = refusal(
+        model.post("samples", ndjson([{"x": [1, 1], "y": 1}] * 4000 + [{"x": [1]}]), NDJSON), 422
+    )
+    assert (problem["row"], problem["line"], problem["field"]) == (4000, 8001, "x")
+    assert model.get()["accepted"] == 0
+
+
+def test_zero_for_a_bipolar_model_shows_the_fix(app):
+    assert '"classes": [0, 1]' in refusal(app.create().post("samples", {"x": [1, 1], "y": 0}), 422)["detail"]
+
+
+def test_spellings_of_a_label_are_one_class(app):
+    model = app.create(rule="multiclass_perceptron", features=1)
+    model.learn({"x": [[1]] * 6, "y": ["1", 1, 1.0, True, "007", 7]})
+    assert model.get("weights")["classes"] == ["1", "007", 7]
+
+
+def test_unreadable_bodies_are_refused(app):
+    model = app.create()
+    for body in (b"", b'{"x": [1, 1], "y": 1', b"\xff", b"[" * 5000 + b"]" * 5000):
+        refusal(model.post("samples", body), 400, "malformed_body")
+    refusal(model.post("samples", b"{}", {"content-type": "image/png"}), 415)
+    refusal(model.post("samples", b"{}", {"content-encoding": "br"}), 415)
+    refusal(model.post("samples", gzip.compress(b"[]")[:-4], {"content-encoding": "gzip"}), 400)
+    refusal(model.post("samples", b" " * limits.LINE_BYTES + b"{}", NDJSON), 413, "line_too_long")
+
+
+def test_the_body_limit_holds_however_the_body_comes():
+    with fake_deployment(worker=False, max_body_bytes=2000) as app:
+        model, body = app.create(), b"[" + b" " * 1999 + b"]"
+        refusal(model.post("samples", body), 413, "body_too_large")
+        refusal(app.http.post(f"{model.path}/samples", content=iter([body])), 413)
+        refusal(model.post("predict", gzip.compress(body), {"content-encoding": "gzip"}), 413)
+        assert model.ok("samples", body[:1] + body[2:])["accepted"] == 0
+
+
+def test_skip_learns_the_good_rows_and_reports_the_others(app):
+    model = app.create(rule="multiclass_perceptron", features={"n": "number", "c": "category"})
+    lines = b'{"x": [1, "a"], "y": "p"}\n{"x": [2, []], "y": "q"}\nnonsense\n{"x": [3, "b"], "y": "r"}'
+    reply = model.learn(lines, NDJSON, on_error="skip")
+    assert (reply["accepted"], reply["rejected"]) == (2, 2)
+    assert [(error["line"], error["code"]) for error in reply["errors"]] == [
+        (2, "wrong_type"),
+        (3, "malformed_body"),
+    ]
+    weights = model.get("weights")
+    assert (weights["classes"], weights["features"]) == (["p", "r"], ["n", "c=a", "c=b"])
+    assert weights["weights"] == [[-3, 0, -1], [3, 0, 1]]
+
+
+def test_weight_zero_changes_nothing_and_weight_two_doubles_the_step(app):
+    model = app.create()
+    model.learn({"x": [[5, 5], [1, 2]], "y": [-1, 1], "weight": [0, 2]})
+    assert model.weights() == ([2, 4], 2)
+
+
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers(-2, 2)
+    | st.integers()
+    | st.floats()
+    | st.sampled_from(["1", "[", ""]),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["x", "y", "x1", "id"]), inner)
+    ),
+    max_leaves=6,
+)
+ROWS = st.lists(st.integers() | st.floats(), min_size=2, max_size=2)
+MATRICES = st.lists(st.tuples(ROWS | ROWS | VALUES, st.sampled_from([1, 0.5]) | VALUES), max_size=4).map(
+    lambda pairs: {"x": [x for x, _ in pairs], "y": [y for _, y in pairs]}
+)
+
+
+def columns_for(rule) -> Columns:
+    return plan_for(ModelSpec(name="m", rule=rule, features=2)).columns
+
+
+@settings(derandomize=True, max_examples=400, deadline=None, database=None)
+@given(MATRICES | VALUES, st.sampled_from(["adaline", "multiclass_perceptron"]))
+def test_the_short_cut_agrees_with_the_full_reader(document, rule):
+    columns, body = columns_for(rule), json.dumps(document).encode()
+    quick = read_matrix(body, columns, labelled=True)
+    try:
+        full = read_json(body, RowCollector(columns, labelled=True)).batch
+    except TricklefitError:
+        assert quick is None
+        return
+    assert not np.isinf(full.numbers).any() and np.isfinite(full.targets).all()
+    if quick is not None:
+        assert (quick.numbers.tobytes(), quick.targets.tobytes()) == (
+            full.numbers.tobytes(),
+            full.targets.tobytes(),
+        )
+        assert list(quick.labels) == list(full.labels)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@given(st.lists(st.binary(max_size=8) | st.tuples(ROWS | VALUES, VALUES).map(
+    lambda pair: json.dumps({"x": pair[0], "y": pair[1]}).encode()
+)))  # fmt: skip
+def test_every_line_is_either_a_whole_row_or_rejected(lines):
+    body = b"\n".join(lines)
+    parsed = read_ndjson(body, RowCollector(columns_for("adaline"), labelled=True, skip=True))
+    assert len(parsed.batch) + parsed.rejected == sum(bool(line.strip()) for line in body.split(b"\n"))
+    assert parsed.batch.numbers.shape == (len(parsed.batch.targets), 2)

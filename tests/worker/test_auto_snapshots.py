@@ -1,0 +1,58 @@
+import pytest
+
+from tests.support.fake import AND, fake_deployment
+from tricklefit.replies import Snapshot
+from tricklefit.store.connection import Connection
+from tricklefit_worker.auto_snapshots import thin
+
+HOUR = 3600
+INVERTED = {"x": AND["x"], "y": [-y for y in AND["y"]]}
+
+
+def automatic(model):
+    return [one for one in model.get("snapshots")["snapshots"] if one["automatic"]]
+
+
+def test_a_user_who_took_no_snapshot_can_undo_a_bad_feed():
+    with fake_deployment(snapshot_seconds=1e-9) as app:
+        model = app.create()
+        model.learn(AND)
+        model.learn(INVERTED)
+        (snapshot,) = automatic(model)
+        model.ok("restore", {"snapshot": snapshot["id"]}, wait=True)
+        assert model.weights() == ([1, 1], -1)
+
+
+def test_they_stay_within_their_budget_and_spare_those_taken_on_request():
+    with fake_deployment(snapshot_seconds=1e-9, snapshot_bytes=30_000) as app:
+        model = app.create()
+        mine = model.ok("snapshots")
+        for _ in range(10):
+            model.learn(AND)
+        assert 15_000 < sum(one["bytes"] for one in automatic(model)) <= 30_000
+        assert mine in model.get("snapshots")["snapshots"]
+
+
+def test_they_take_no_more_room_once_redis_is_half_full():
+    async def nearly_full(*_):
+        return 0.6
+
+    with fake_deployment(snapshot_seconds=1e-9) as app, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Connection, "memory_in_use", nearly_full)
+        model = app.create()
+        for _ in range(3):
+            model.learn(AND)
+        assert automatic(model) == []
+
+
+@pytest.mark.parametrize("room", [4, 100])
+def test_thinning_keeps_the_latest_and_reaches_back_past_a_bad_hour(room):
+    kept = []
+    for now in range(0, 72 * HOUR, 300):
+        latest = Snapshot(id=str(now), position=now, samples=now, created=now, bytes=1, automatic=True)
+        kept = thin([*kept, latest], room)
+        ages = [now - one.created for one in kept]
+        assert ages[-1] == 0 and len(kept) <= min(room, 16) and ages[0] <= 48 * HOUR
+        if now > 3 * HOUR:
+            assert any(age >= HOUR for age in ages)
+            assert room < 16 or any(HOUR <= age <= 3 * HOUR for age in ages)

@@ -1,0 +1,170 @@
+"""The worker on fakeredis. Crashes of real processes are in tests/faults."""
+
+import asyncio
+
+import pytest
+
+from tests.support.fake import AND, Handle, fake_deployment, refusal
+from tests.support.waiting import wait_until
+from tricklefit.core import packing
+from tricklefit.store import catalog, leases
+from tricklefit.store.connection import Connection
+from tricklefit.store.replica import Replica
+from tricklefit_worker.workshop import TURNS_AT_ONCE
+
+XOR = {"x": AND["x"], "y": [-1, 1, 1, -1]}
+
+
+def key_of(app, part):
+    (key,) = app.redis.keys(f"*:{part}")
+    return key
+
+
+def rewrite_stream(app, part, change):
+    key = key_of(app, part)
+    entries = app.redis.xrange(key)
+    app.redis.delete(key)
+    for place, (entry_id, fields) in enumerate(entries):
+        if (fields := change(place, fields)) is not None:
+            app.redis.xadd(key, fields, id=entry_id)
+
+
+def flipped(fields):
+    return fields | {b"data": fields[b"data"][:-9] + bytes([fields[b"data"][-9] ^ 1]) + fields[b"data"][-8:]}
+
+
+def test_a_restart_continues_to_the_same_bits(app):
+    resumed = app.create("resumed", "auto", task="binary", classes=[-1, 1])
+    resumed.learn(AND)
+    app.stop_worker()
+    app.start_worker()
+    resumed.learn(XOR)
+    straight = app.create("straight", "auto", task="binary", classes=[-1, 1])
+    straight.learn({field: AND[field] + XOR[field] for field in AND})
+    assert resumed.get("weights") == straight.get("weights")
+
+
+def test_an_overflow_is_skipped_with_its_reason(app):
+    samples = {"x": [[1000]] * 100, "y": [1] * 100}
+    stable, plain = (
+        app.create("stable", "adaline", 1),
+        app.create("plain", "adaline", 1, params={"stabilize": False}),
+    )
+    for model in (stable, plain):
+        model.learn(samples)
+    assert (stable.ok("predict", {"x": [1000]})["y"], stable.get()["capped_steps"]) == (pytest.approx(1), 100)
+    info = plain.get()
+    assert info["learned"] + info["skip_reasons"]["overflow"] == info["accepted"] == 100
+
+
+def test_long_fits_keep_their_leases_and_starve_nobody():
+    with fake_deployment(lease_seconds=1) as app:
+        for number in range(TURNS_AT_ONCE + 1):
+            app.create(f"xor{number}").ok("fit", XOR, max_epochs=1_000_000)
+        metas = app.redis.keys("*:meta")
+
+        def leases_now():
+            return [app.redis.hmget(meta, "owner", "lease_until") for meta in metas]
+
+        first = wait_until(
+            lambda: (found := leases_now()) and all(owner for owner, _ in found) and found, "all fit"
+        )
+        app.create().learn(AND)
+        wait_until(
+            lambda: int(leases_now()[0][1]) > int(first[0][1]) + 1000, "the first lease would have ended"
+        )
+        assert [owner for owner, _ in leases_now()] == [owner for owner, _ in first]
+
+        app.stop_worker()
+        assert leases_now() == [[None, None]] * len(metas)
+        assert Handle(app.http, "xor0").get()["backlog"] == 1
+
+
+def test_a_lease_excludes_others_and_ends_by_itself():
+    async def stall_then_wake(app):
+        connection = Connection("fake")
+        ref = await catalog.find(connection, "m")
+        stalled = await leases.claim(Replica(connection, ref), 0.3)
+        assert await leases.claim(Replica(connection, ref), 0.3) is None
+        while (successor := await leases.claim(Replica(connection, ref), 0.3)) is None:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        assert successor.entries == stalled.entries
+        with pytest.raises(leases.LeaseLost):
+            await stalled.commit(leases.Progress(4, learned=4), b"state", True, None, 0)
+        await connection.close()
+
+    with fake_deployment(worker=False) as app:
+        model = app.create()
+        model.ok("samples", AND)
+        app.http.portal.call(stall_then_wake, app)
+        app.start_worker()
+        assert (model.weights(min_position=4), model.get()["learned"]) == (([1, 1], -1), 4)
+
+
+def test_learned_entries_and_old_state_are_dropped(app):
+    model = app.create(features=10_000)
+    for number in range(12):
+        model.learn({"x": [1] * 10_000, "y": 1 if number % 2 else -1})
+    assert app.redis.xlen(key_of(app, "queue")) == 0
+    assert app.redis.xlen(key_of(app, "state")) <= 3
+    assert len(app.redis.keys("*:blob:*")) <= 3 + len(model.get("snapshots")["snapshots"])
+    assert app.redis.keys("*:work") == []
+
+
+@pytest.mark.parametrize("place", [0, 1, 2])
+@pytest.mark.parametrize("damage", [flipped, lambda fields: None], ids=["flipped", "missing"])
+def test_a_damaged_entry_is_skipped_and_counted(damage, place):
+    with fake_deployment(worker=False) as app:
+        model = app.create(features=1)
+        for size in (1, 2, 4):
+            model.ok("samples", {"x": [[1]] * size, "y": [1] * size})
+        rewrite_stream(app, "queue", lambda at, fields: damage(fields) if at == place else fields)
+        app.start_worker()
+        info = model.get(min_position=7)
+        assert (info["learned"], info["skip_reasons"]) == (7 - 2**place, {"damaged_entry": 2**place})
+
+
+def test_an_entry_from_a_later_release_halts_the_model_and_is_kept(monkeypatch):
+    with fake_deployment(worker=False) as app:
+        model = app.create()
+        with monkeypatch.context() as later_release:
+            later_release.setattr(packing, "FORMAT_VERSION", 2)
+            model.ok("samples", AND)
+        app.start_worker()
+        assert "newer Tricklefit" in wait_until(lambda: model.get().get("warning"), "the model is halted")
+        assert (model.get()["backlog"], model.get()["skipped"]) == (4, 0)
+
+
+def test_a_worker_with_a_good_copy_mends_damaged_state(app):
+    app.create().learn(AND)
+    rewrite_stream(app, "state", lambda _, fields: flipped(fields))
+    newcomer = Handle(app.add_api(), "m")
+    wait_until(lambda: newcomer.post("predict", {"x": [1, 1]}).status_code == 200, "the state is mended")
+    assert (newcomer.weights(), newcomer.get()["state"]) == (([1, 1], -1), "idle")
+
+
+def test_without_a_good_copy_the_model_waits_for_a_restore(app):
+    model = app.create()
+    model.learn(AND)
+    snapshot = model.ok("snapshots")["id"]
+    app.stop_worker()
+    rewrite_stream(app, "state", lambda _, fields: flipped(fields))
+    app.start_worker()
+    model.ok("samples", XOR)
+    wait_until(lambda: model.get()["state"] == "damaged", "the damage is noticed")
+    assert model.ok("predict", {"x": [1, 1]})["y"] == 1
+    newcomer = Handle(app.add_api(), "m")
+    refusal(newcomer.post("predict", {"x": [1, 1]}), 409, "model_damaged")
+    app.create("other").learn(AND)
+
+    newcomer.ok("restore", {"snapshot": snapshot}, wait=True)
+    assert (newcomer.weights(), newcomer.get()["state"]) == (([1, 1], -1), "idle")
+
+
+def test_models_beyond_the_cache_are_loaded_again():
+    with fake_deployment(cache_bytes=1) as app:
+        models = [app.create(name) for name in "ab"]
+        for x, y in zip(AND["x"], AND["y"], strict=True):
+            for model in models:
+                model.learn({"x": x, "y": y})
+        assert [model.weights() for model in models] == [([1, 1], -1)] * 2
