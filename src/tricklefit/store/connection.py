@@ -1,31 +1,37 @@
 """One way to talk to a single Redis, a cluster or a Sentinel group.
 
-No command is ever sent twice. When a reply is lost the caller gets `Unavailable`, and decides what is safe.
+No command ever runs twice. When a reply is lost the caller gets `Unavailable`, and decides what is safe.
 """
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+import ssl
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 from redis import exceptions
-from redis.asyncio import BlockingConnectionPool, Redis, RedisCluster, Sentinel
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
+from redis.asyncio import Redis
+from redis.asyncio.sentinel import MasterNotFoundError
 
 from tricklefit.errors import CannotStart, Overloaded, Unavailable
-from tricklefit.store.durability import check_durability
-
-Client = Any
-Command = Sequence[Any]
+from tricklefit.store.durability import check_durability, read_info
+from tricklefit.store.topology import (
+    FAILURES,
+    REDIRECTIONS,
+    Cluster,
+    Command,
+    OneServer,
+    first_answer,
+    open_client,
+    pipelined,
+)
+from tricklefit.store.urls import RedisUrl
 
 REPLY_SECONDS = 3.0
 _SLOWEST_BYTES_A_SECOND = 10e6
-_CONNECTIONS = 64
 _PING_SECONDS = 2.0
-_FAILURES = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 
 log = logging.getLogger(__name__)
 
@@ -34,107 +40,71 @@ class UnknownScript(Exception):
     """The server has not loaded the script, and ran nothing."""
 
 
-def _options() -> dict[str, Any]:
-    # Time limits are set around each call, where the size of the transfer is known.
-    return {
-        "protocol": 2,
-        "retry": Retry(NoBackoff(), 0),
-        "socket_timeout": None,
-        "socket_connect_timeout": REPLY_SECONDS / 2,
-        "socket_read_size": 1 << 20,
-    }
-
-
-async def open_client(url: str) -> Client:
-    if urlsplit(url).scheme.endswith("+sentinel"):
-        return _sentinel_client(url)
-    client = Redis.from_pool(
-        BlockingConnectionPool.from_url(url, max_connections=_CONNECTIONS, timeout=None, **_options())
-    )
-    try:
-        clustered = (await client.info("cluster")).get("cluster_enabled")
-    except BaseException:
-        await client.aclose()
-        raise
-    if not clustered:
-        return client
-    await client.aclose()
-    return RedisCluster.from_url(url, require_full_coverage=False, max_connections=2**16, **_options())
-
-
-def _sentinel_client(url: str) -> Client:
-    """redis+sentinel://[user:password@]host:port,host:port/service[/db][?sentinel_password=...]"""
-    parts = urlsplit(url)
-    credentials, _, hosts = parts.netloc.rpartition("@")
-    username, _, password = (unquote(part) or None for part in credentials.partition(":"))
-    service, _, db = parts.path.strip("/").partition("/")
-    addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
-    shared: dict[str, Any] = dict(parse_qsl(parts.query))
-    sentinel_password = shared.pop("sentinel_password", None)
-    if parts.scheme.startswith("rediss"):
-        shared["ssl"] = True
-    sentinel = Sentinel(
-        [(address.hostname or "", address.port or 26379) for address in addresses],
-        sentinel_kwargs=_options() | shared | {"password": sentinel_password, "socket_timeout": 0.5},
-    )
-    return sentinel.master_for(
-        service, db=int(db or 0), username=username, password=password, max_connections=2**16,
-        **_options(), **shared,
-    )  # fmt: skip
-
-
 class Connection:
-    """Connects on first use, and checks then that the server keeps what it acknowledges."""
+    """Connects on first use."""
 
     def __init__(self, url: str, *, allow_data_loss: bool = False) -> None:
-        self._url, self._allow_data_loss = url, allow_data_loss
-        self._client: Client = None
+        self._url = RedisUrl(url, self._on_connect)
+        self._allow_data_loss = allow_data_loss
+        self._warned: set[str] = set()
+        self._clustered = False
+        self._servers: OneServer | None = None
         self._opening = asyncio.Lock()
+        self._hub: Redis | None = None
+        """The server that carries this process's messages. A cluster passes them on to the others."""
         self.channel_prefix = "tricklefit:0:"
 
     async def check(self) -> None:
         """Raises `CannotStart` for a Redis that must not be used. One that is down may yet come up."""
-        try:
+
+        async def reach(client: Redis) -> None:
+            with _only_warning_if_down():
+                async with asyncio.timeout(REPLY_SECONDS):
+                    await client.ping()
+
+        with _only_warning_if_down():
             async with asyncio.timeout(REPLY_SECONDS):
-                await self._open()
-        except (exceptions.AuthenticationError, exceptions.NoPermissionError, ValueError) as error:
-            raise CannotStart(f"cannot use the Redis URL: {error}") from None
-        except _FAILURES as error:
-            log.warning("Redis does not answer yet: %s", error)
+                servers = await self._open()
+            raise_first_error(await asyncio.gather(*map(reach, servers.primaries), return_exceptions=True))
 
     async def close(self) -> None:
-        if self._client is not None:
-            await self._client.aclose()
+        if self._servers is not None:
+            await self._servers.close()
+        await self._url.close()
 
     async def run(self, *command: Any, size: int = 0) -> Any:
         """`size` is about how many bytes may travel."""
-        async with self._guarded(size) as client:
-            return await client.execute_command(*command)
+        async with self._guarded(size) as servers:
+            return await servers.execute(command)
 
     async def run_each(self, commands: Sequence[Command], size: int = 0) -> list[Any]:
-        """In place of the reply to a command that failed, or whose shard is down, stands its error."""
-        async with self._guarded(size) as client:
-            if not isinstance(client, RedisCluster):
-                pipeline = client.pipeline(transaction=False)
-                for command in commands:
-                    pipeline.execute_command(*command)
-                replies = await pipeline.execute(raise_on_error=False)
-                return [_ours(reply) if isinstance(reply, Exception) else reply for reply in replies]
-        calls = (self.run(*command, size=size) for command in commands)
-        return await asyncio.gather(*calls, return_exceptions=True)
+        """In place of the reply to a command that failed, or whose shard is down, stands its error.
+
+        Raises only if no server answers.
+        """
+        places: dict[Redis, list[int]] = defaultdict(list)
+        async with self._guarded(0) as servers:
+            for place, command in enumerate(commands):
+                places[servers.holder_of(command)].append(place)
+        calls = (self._run_on(client, [commands[at] for at in own], size) for client, own in places.items())
+        outcomes = await asyncio.gather(*calls, return_exceptions=True)
+        if all(isinstance(outcome, BaseException) for outcome in outcomes):
+            raise_first_error(outcomes)
+        replies: list[Any] = [None] * len(commands)
+        for own, outcome in zip(places.values(), outcomes, strict=True):
+            for number, place in enumerate(own):
+                replies[place] = outcome if isinstance(outcome, BaseException) else outcome[number]
+        return replies
 
     async def memory_in_use(self, key: str) -> float:
         """The share of its memory that the server holding `key` has used."""
-        async with self._guarded(0) as client:
-            where = (
-                {"target_nodes": client.get_node_from_key(key)} if isinstance(client, RedisCluster) else {}
-            )
-            info = await client.info("memory", **where)
+        async with self._guarded(0) as servers:
+            info = await servers.holder_of(("GET", key)).info("memory")
         return float(info["used_memory"] / (info["maxmemory"] or info["total_system_memory"] / 2))
 
     async def publish(self, channel: str, message: str) -> None:
-        async with self._guarded(0) as client:
-            await client.publish(self.channel_prefix + channel, message)
+        async with self._guarded(0) as servers:
+            await (await self._live_hub(servers)).publish(self.channel_prefix + channel, message)
 
     async def listen(
         self, handlers: dict[str, Callable[[str], None]], on_subscribed: Callable[[], Awaitable[None]]
@@ -143,52 +113,108 @@ class Connection:
         while True:
             try:
                 await self._listen_once(handlers, on_subscribed)
-            except (*_FAILURES, Unavailable) as error:
+            except (*FAILURES, Unavailable, CannotStart) as error:
                 log.debug("not subscribed: %s", error)
+                self._hub = None
                 await asyncio.sleep(0.2)
 
     async def _listen_once(
         self, handlers: dict[str, Callable[[str], None]], on_subscribed: Callable[[], Awaitable[None]]
     ) -> None:
-        async with self._guarded(0) as client:
-            by_channel = {(self.channel_prefix + name).encode(): call for name, call in handlers.items()}
-        async with client.pubsub() as subscription:
+        by_channel = {(self.channel_prefix + name).encode(): call for name, call in handlers.items()}
+        async with self._guarded(0) as servers:
+            hub = await self._live_hub(servers)
+        async with hub.pubsub() as subscription:
             async with asyncio.timeout(REPLY_SECONDS):
                 await subscription.subscribe(*by_channel)
             confirmed, silent = 0, False
             while True:
-                message = await subscription.get_message(timeout=_PING_SECONDS)
+                # The limit is for a reconnection that redis-py may make on its own.
+                async with asyncio.timeout(_PING_SECONDS + REPLY_SECONDS):
+                    message = await subscription.get_message(timeout=_PING_SECONDS)
+                    if message is None and not silent:
+                        await subscription.ping()
                 if message is None and silent:
                     raise Unavailable("Redis does not answer a ping")
                 silent = message is None
                 if message is None:
-                    await subscription.ping()
-                elif message["type"] == "message":
+                    continue
+                if message["type"] == "message":
                     by_channel[message["channel"]](message["data"].decode())
                 elif message["type"] == "subscribe" and (confirmed := confirmed + 1) % len(by_channel) == 0:
                     await on_subscribed()
 
-    async def _open(self) -> Client:
+    async def _live_hub(self, servers: OneServer) -> Redis:
+        if self._hub is None:
+            self._hub, _ = await first_answer(servers.primaries, lambda client: client.ping())
+        return self._hub
+
+    async def _run_on(self, client: Redis, commands: list[Command], size: int) -> list[Any]:
+        async with self._guarded(size):
+            replies = await pipelined(client, commands)
+        moved = [place for place, reply in enumerate(replies) if isinstance(reply, REDIRECTIONS)]
+        replies = [_ours(reply) if isinstance(reply, Exception) else reply for reply in replies]
+        again = await asyncio.gather(
+            *(self.run(*commands[at], size=size) for at in moved), return_exceptions=True
+        )
+        for place, reply in zip(moved, again, strict=True):
+            replies[place] = reply
+        return replies
+
+    async def _open(self) -> OneServer:
         async with self._opening:
-            if self._client is None:
+            if self._servers is None:
                 client = await open_client(self._url)
-                try:
-                    await check_durability(client, self._allow_data_loss)
-                except BaseException:
-                    await client.aclose()
-                    raise
                 # Channels are shared by all of a server's databases.
-                self.channel_prefix = f"tricklefit:{client.get_connection_kwargs().get('db', 0)}:"
-                self._client = client
-        return self._client
+                self.channel_prefix = f"tricklefit:{client.connection_pool.connection_kwargs.get('db', 0)}:"
+                if self._clustered:
+                    self._servers = cluster = Cluster(self._url, client)
+                    await cluster.refresh()
+                elif self._url.lists_several_hosts:
+                    await client.aclose()
+                    raise CannotStart("the Redis URL lists several hosts, but they are not a cluster")
+                else:
+                    self._servers = OneServer(client)
+        return self._servers
+
+    async def _on_connect(self, link: Any) -> None:
+        """Checking every new link also covers a server that comes up late, and a replica that takes over."""
+        try:
+            await link.on_connect()
+            info = await read_info(link)
+            warning = await check_durability(link, info, self._allow_data_loss)
+        except BaseException:
+            await link.disconnect(nowait=True)
+            raise
+        self._clustered = info.get("cluster_enabled") == "1"
+        if warning and warning not in self._warned:
+            self._warned.add(warning)
+            log.warning(warning)
 
     @asynccontextmanager
-    async def _guarded(self, size: int) -> AsyncIterator[Client]:
+    async def _guarded(self, size: int) -> AsyncIterator[OneServer]:
         try:
             async with asyncio.timeout(REPLY_SECONDS + size / _SLOWEST_BYTES_A_SECOND):
-                yield self._client or await self._open()
-        except (*_FAILURES, CannotStart) as error:
-            raise _ours(error) from error
+                yield self._servers or await self._open()
+        except (*FAILURES, CannotStart) as error:
+            ours = _ours(error)
+            if self._servers and isinstance(ours, Unavailable):
+                self._servers.doubt()
+            raise ours from error
+
+
+@contextmanager
+def _only_warning_if_down() -> Iterator[None]:
+    try:
+        yield
+    except exceptions.AuthenticationError:
+        raise CannotStart("Redis wants another user name or password than the Redis URL has") from None
+    except FAILURES as error:
+        if isinstance(error, exceptions.ResponseError) or isinstance(
+            error.__context__, ssl.SSLCertVerificationError
+        ):
+            raise CannotStart(f"cannot use this Redis: {error}") from None
+        log.warning("Redis does not answer yet: %s", _reason(error))
 
 
 def _ours(error: Exception) -> Exception:
@@ -196,7 +222,14 @@ def _ours(error: Exception) -> Exception:
         return UnknownScript()
     if isinstance(error, exceptions.OutOfMemoryError):
         return Overloaded("Redis is at its memory limit until the queues drain", code="storage_full")
-    return Unavailable(f"Redis is unavailable: {str(error)[:300] or 'it did not answer in time'}")
+    return Unavailable(f"Redis is unavailable: {_reason(error)}")
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, MasterNotFoundError):
+        # Its own text lists every option of every Sentinel's client.
+        return "no Sentinel names a primary; check their addresses, their password and the service name"
+    return str(error)[:300] or "it did not answer in time"
 
 
 def raise_first_error(replies: list[Any]) -> list[Any]:
