@@ -35,6 +35,6 @@ async def _serve(settings: Settings) -> None:
             asyncio.get_running_loop().add_signal_handler(signal_number, scheduler.stop)
         log.info("worker ready")
         await scheduler.run()
-        log.info("worker stopped")
+        log.info("worker stopped", extra={"learned": scheduler.learned})
     finally:
         await connection.close()

@@ -25,6 +25,10 @@ class Scheduler:
         self._wanted: set[ModelRef] = set()
         self._roll_called = asyncio.Event()
 
+    @property
+    def learned(self) -> int:
+        return self._workshop.learned
+
     def stop(self) -> None:
         """Turns under way are finished; a fit is given up, to be run again by the next worker."""
         self._workshop.stopping.set()

@@ -109,6 +109,7 @@ class Turn:
         workshop.put_back(self._copy)
 
         workshop.counters.add("turns", "committed")
+        workshop.learned += progress.learned
         workshop.counters.add("samples_learned", amount=progress.learned)
         workshop.counters.observe("turn_seconds", "", time.monotonic() - self._started)
         for reason, count in progress.skips.items():

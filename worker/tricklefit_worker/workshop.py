@@ -31,6 +31,8 @@ class Workshop:
     def __init__(self, connection: Connection, settings: Settings) -> None:
         self.connection, self.settings = connection, settings
         self.counters = Counters(connection)
+        self.learned = 0
+        """This worker's own share; the counters hold only totals."""
         self.stopping = asyncio.Event()
         self.seats = asyncio.Semaphore(TURNS_AT_ONCE)
         """First come, first served, which is what makes the worker fair between models."""

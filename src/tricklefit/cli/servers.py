@@ -130,9 +130,35 @@ def api(**options: Any) -> None:
 
 
 @click.command(cls=ServerCommand, epilog=EPILOG)
-def worker(**options: Any) -> None:
+@click.option(
+    "--check",
+    is_flag=True,
+    envvar=f"{PREFIX}CHECK",
+    help="Run nothing; exit with 0 if a worker on this host is alive.",
+)
+def worker(check: bool, **options: Any) -> None:
     """Run only a worker, against your Redis."""
     with _settings_from(options) as settings:
-        from tricklefit_worker.main import run
+        if check:
+            _check_worker(settings)
+        else:
+            from tricklefit_worker.main import run
 
-        run(settings)
+            run(settings)
+
+
+def _check_worker(settings: "Settings") -> None:
+    import asyncio
+
+    from tricklefit.store.connection import Connection
+    from tricklefit.store.presence import worker_runs_here
+
+    async def ask() -> bool:
+        connection = Connection(settings.redis_url, allow_data_loss=settings.allow_data_loss)
+        try:
+            return await worker_runs_here(connection)
+        finally:
+            await connection.close()
+
+    if not asyncio.run(ask()):
+        raise click.ClickException("No worker on this host answers.")
