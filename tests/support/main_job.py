@@ -21,12 +21,12 @@ def expect(status: int, reply: httpx2.Response) -> Any:
     return reply.json() if reply.content else None
 
 
-def post_until_taken(http: httpx2.Client, path: str, key: str, **request: Any) -> httpx2.Response:
+def post_until_taken(http: httpx2.Client, path: str, key: str = "", **request: Any) -> httpx2.Response:
     """Repeat a write as a careful client does."""
 
     def attempt() -> httpx2.Response | None:
         try:
-            reply = http.post(path, headers={"Idempotency-Key": key}, **request)
+            reply = http.post(path, headers={"Idempotency-Key": key} if key else {}, **request)
         except httpx2.TransportError:
             return None
         return None if reply.status_code in (429, 503) else reply

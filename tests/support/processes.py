@@ -45,6 +45,7 @@ class Server:
         self.env = env
         self._process: GuardedProcess | None = None
         self._ports: list[ReservedPort] = []
+        self._log_start = 0
 
     def reserve_port(self) -> int:
         self._ports.append(ReservedPort())
@@ -55,6 +56,7 @@ class Server:
         self.kill()
         self.log_path.parent.mkdir(parents=True, exist_ok=True)
         with self.log_path.open("ab") as log:
+            self._log_start = log.tell()
             self._process = GuardedProcess(self.command, output=log, env=self.env, cwd=self.log_path.parent)
         return self
 
@@ -111,7 +113,8 @@ class Server:
 
     @property
     def log(self) -> str:
-        return self.log_path.read_text(errors="replace")
+        """Since the last start."""
+        return self.log_path.read_bytes()[self._log_start :].decode(errors="replace")
 
     def close(self) -> None:
         self.kill()
@@ -134,6 +137,9 @@ class Worker(Server):
         super().__init__(
             [*TRICKLEFIT, "worker"], log_path, clean_environment(redis_url=redis_url, **settings)
         )
+
+    def is_ready(self) -> bool:
+        return "worker ready" in self.log
 
 
 class HttpServer(Server):

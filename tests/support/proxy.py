@@ -1,4 +1,4 @@
-"""A TCP proxy on loopback that can drop connections and lose replies."""
+"""A TCP proxy on loopback that can drop connections, lose replies and delay requests."""
 
 import socket
 import threading
@@ -6,6 +6,33 @@ from contextlib import suppress
 from typing import Self
 
 from tests.support.ports import ReservedPort
+
+
+class Trap:
+    """Catches the first request that holds `marker`, on whichever of several proxies it comes."""
+
+    def __init__(self, marker: bytes) -> None:
+        self._marker = marker
+        self._taken = threading.Lock()
+
+    @property
+    def sprung(self) -> bool:
+        return self._taken.locked()
+
+    def spring(self, data: bytes) -> bool:
+        return self._marker in data and self._taken.acquire(blocking=False)
+
+
+class LostReply(Trap):
+    """The request arrives, but is answered with a hang-up."""
+
+
+class HeldRequest(Trap):
+    """The request arrives only once it is released, even if its sender has given up."""
+
+    def __init__(self, marker: bytes) -> None:
+        super().__init__(marker)
+        self.released = threading.Event()
 
 
 class Proxy:
@@ -16,18 +43,15 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", self.port))
         self._lock = threading.Lock()
         self._open: set[socket.socket] = set()
-        self._marker = b""
-        self._to_lose = 0
-        self.replies_lost = 0
+        self._traps: list[Trap] = []
 
     def drop_connections(self) -> None:
         with self._lock:
             _shut(*self._open)
 
-    def lose_replies(self, count: int, marker: bytes = b"") -> None:
-        """The next `count` requests that hold `marker` arrive, but are answered with a hang-up."""
+    def set_trap(self, trap: Trap) -> None:
         with self._lock:
-            self._to_lose, self._marker = count, marker
+            self._traps.append(trap)
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._accept, daemon=True).start()
@@ -62,9 +86,12 @@ class Proxy:
         with suppress(OSError):
             while data := client.recv(1 << 18):
                 with self._lock:
-                    if self._to_lose and self._marker in data and not doomed.is_set():
-                        self._to_lose -= 1
-                        doomed.set()
+                    self._traps = [trap for trap in self._traps if not trap.sprung]
+                    trap = next((trap for trap in self._traps if trap.spring(data)), None)
+                if isinstance(trap, LostReply):
+                    doomed.set()
+                elif isinstance(trap, HeldRequest):
+                    trap.released.wait()
                 server.sendall(data)
         _shut(client, server)
 
@@ -72,8 +99,6 @@ class Proxy:
         with suppress(OSError):
             while data := server.recv(1 << 18):
                 if doomed.is_set():
-                    with self._lock:
-                        self.replies_lost += 1
                     break
                 client.sendall(data)
         _shut(client, server)

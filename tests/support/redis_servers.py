@@ -26,16 +26,19 @@ def redis_program() -> str:
 
 
 class RedisServer(Server):
-    """Keyword arguments are Redis settings, with underscores for hyphens."""
+    """Keywords are Redis settings, with underscores for hyphens. `tls` adds a TLS port with those settings."""
 
-    def __init__(self, folder: Path, **config: object) -> None:
+    def __init__(self, folder: Path, tls: dict[str, object] | None = None, **config: object) -> None:
         super().__init__([redis_program()], folder / "redis.log")
         self.folder = folder
         self.port = self.reserve_port()
-        self.url = f"redis://127.0.0.1:{self.port}"
+        self.client_port = self.reserve_port() if tls else self.port
+        self.url = f"{'rediss' if tls else 'redis'}://127.0.0.1:{self.client_port}"
         self.password = config.get("requirepass")
         self.configure(**DURABLE_CONFIG, bind="127.0.0.1", port=self.port, dir=folder)
-        self.configure(**config)
+        self.configure(repl_diskless_sync_delay=0, **config)
+        if tls:
+            self.configure(tls_port=self.client_port, tls_replication="yes", tls_cluster="yes", **tls)
 
     def configure(self, **config: object) -> None:
         """Takes effect at the next start."""
@@ -65,41 +68,65 @@ class RedisServer(Server):
         except redis.ConnectionError:
             return False
 
+    def wait_replicated(self, primary: "RedisServer") -> None:
+        """Until this replica has all that its primary has now."""
+        with primary.client() as source, self.client() as copy:
+
+            def caught_up() -> bool:
+                info = copy.info("replication")
+                return info.get("master_link_status") == "up" and info["slave_repl_offset"] >= goal
+
+            goal = source.info("replication")["master_repl_offset"]
+            self.wait_for(caught_up, "it has caught up")
+
     def node_for(self, key: bytes | str) -> "RedisServer":
         return self
 
 
 class RedisCluster:
-    """Three shards with no replicas."""
+    """Three shards, in `nodes`. Further arguments are each server's."""
 
-    def __init__(self, folder: Path, **config: object) -> None:
-        self.nodes = [RedisServer(folder / f"shard-{number}", **config) for number in range(3)]
-        self._bus_ports = [node.reserve_port() for node in self.nodes]
-        for node, bus_port in zip(self.nodes, self._bus_ports, strict=True):
-            node.configure(cluster_enabled="yes", cluster_port=bus_port, cluster_require_full_coverage="no")
+    def __init__(self, folder: Path, **config: Any) -> None:
+        self._folder, self._config = folder, config
+        self._bus_ports: dict[RedisServer, int] = {}
+        self.nodes = [self._new_node() for _ in range(3)]
         self.url = self.nodes[0].url
 
     def __enter__(self) -> Self:
         try:
-            self._form()
+            for number, node in enumerate(self.nodes):
+                node.restart()
+                node.call("CLUSTER", "SET-CONFIG-EPOCH", number + 1)
+                node.call("CLUSTER", "ADDSLOTSRANGE", SLOTS * number // 3, SLOTS * (number + 1) // 3 - 1)
+                self._introduce(node, self.nodes[:number])
+            wait_until(self.is_ready, "the cluster has formed")
         except BaseException:
             self.__exit__()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        for node in self.nodes:
+        for node in self._bus_ports:
             node.close()
 
-    def _form(self) -> None:
-        for number, node in enumerate(self.nodes):
-            node.restart()
-            node.call("CLUSTER", "SET-CONFIG-EPOCH", number + 1)
-            node.call("CLUSTER", "ADDSLOTSRANGE", SLOTS * number // 3, SLOTS * (number + 1) // 3 - 1)
-        for number, node in enumerate(self.nodes):
-            for other, bus_port in zip(self.nodes[:number], self._bus_ports, strict=False):
-                node.call("CLUSTER", "MEET", "127.0.0.1", other.port, bus_port)
-        wait_until(self.is_ready, "the cluster has formed")
+    def add_replica(self, primary: RedisServer) -> RedisServer:
+        replica = self._new_node().restart()
+        self._introduce(replica, self.nodes)
+        primary_id = primary.call("CLUSTER", "MYID")
+        replica.wait_for(lambda: primary_id in replica.call("CLUSTER", "NODES"), "it knows its primary")
+        replica.call("CLUSTER", "REPLICATE", primary_id)
+        replica.wait_replicated(primary)
+        return replica
+
+    def _new_node(self) -> RedisServer:
+        node = RedisServer(self._folder / f"node-{len(self._bus_ports)}", **self._config)
+        self._bus_ports[node] = bus_port = node.reserve_port()
+        node.configure(cluster_enabled="yes", cluster_port=bus_port, cluster_require_full_coverage="no")
+        return node
+
+    def _introduce(self, node: RedisServer, others: list[RedisServer]) -> None:
+        for other in others:
+            node.call("CLUSTER", "MEET", "127.0.0.1", other.client_port, self._bus_ports[other])
 
     def is_ready(self) -> bool:
         reports = [node.call("CLUSTER", "INFO") for node in self.nodes]

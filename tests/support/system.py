@@ -1,11 +1,15 @@
 """A whole deployment on loopback."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from tests.support.processes import Api, Worker
 from tests.support.redis_servers import RedisCluster, RedisServer, new_redis
+from tricklefit.cli.supervisor.process import TRICKLEFIT
+
+Kind = TypeVar("Kind", Api, Worker)
 
 
 class System:
@@ -19,6 +23,7 @@ class System:
         workers: int = 1,
         redis: RedisServer | RedisCluster | None = None,
         redis_url: str | None = None,
+        program: Sequence[str] = TRICKLEFIT,
         **settings: object,
     ) -> None:
         self.folder = folder
@@ -27,6 +32,7 @@ class System:
         self.settings = settings
         self.apis: list[Api] = []
         self.workers: list[Worker] = []
+        self._program = program
         self._counts = apis, workers
         self._stack = ExitStack()
 
@@ -35,16 +41,18 @@ class System:
         return self.apis[0].url
 
     def add_api(self) -> Api:
-        api = Api(self.redis_url, self.folder / f"api-{len(self.apis)}.log", **self.settings)
-        self._stack.callback(api.close)
-        self.apis.append(api)
-        return api.start()
+        return self._add(Api, self.apis)
 
     def add_worker(self) -> Worker:
-        worker = Worker(self.redis_url, self.folder / f"worker-{len(self.workers)}.log", **self.settings)
-        self._stack.callback(worker.close)
-        self.workers.append(worker)
-        return worker.start()
+        return self._add(Worker, self.workers)
+
+    def _add(self, kind: type[Kind], servers: list[Kind]) -> Kind:
+        log_path = self.folder / f"{kind.__name__.lower()}-{len(servers)}.log"
+        server = kind(self.redis_url, log_path, **self.settings)
+        server.command[: len(TRICKLEFIT)] = self._program
+        self._stack.callback(server.close)
+        servers.append(server)
+        return server.start()
 
     def __enter__(self) -> Self:
         apis, workers = self._counts

@@ -1,0 +1,106 @@
+"""The container files, checked without a container engine."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+import yaml
+
+from tests.support.main_job import teach_and
+from tests.support.ports import ReservedPort
+from tests.support.processes import Server, clean_environment
+from tests.support.redis_servers import redis_program
+from tricklefit.cli.supervisor.private_redis import DURABLE_CONFIG, as_arguments
+
+ROOT = Path(__file__).parents[2]
+DOCKERFILE = [
+    line.split(maxsplit=1) for line in (ROOT / "Dockerfile").read_text().splitlines() if line[:1].isupper()
+]
+
+
+def services(**replacements: str) -> dict:
+    """The file with every variable at its default."""
+    text = re.sub(r"\$\{\w+:-([^}]*)\}", r"\1", (ROOT / "docker-compose.yml").read_text())
+    for old, new in replacements.items():
+        text = text.replace(old, new)
+    return yaml.safe_load(text)["services"]
+
+
+def instructions(kind: str) -> list[str]:
+    return [rest for word, rest in DOCKERFILE if word == kind]
+
+
+def test_redis_is_as_durable_as_the_private_one():
+    redis = services()["redis"]
+    assert shlex.join(as_arguments(DURABLE_CONFIG)) in shlex.join(redis["command"])
+    assert redis["volumes"] == ["redis-data:/data"]
+
+
+def test_only_the_api_is_published_and_only_on_loopback():
+    published = {name: service["ports"] for name, service in services().items() if "ports" in service}
+    assert published == {"api": ["127.0.0.1:8000:8000"]}
+
+
+def test_the_image_holds_what_the_build_needs_and_drops_root():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    needed = {Path(package).parts[0] for package in packages} | {
+        "pyproject.toml",
+        project["project"]["readme"],
+    }
+    copied = {source for line in instructions("COPY") for source in line.split()[:-1]}
+    let_through = {line[1:] for line in (ROOT / ".dockerignore").read_text().split() if line[0] == "!"}
+    assert needed <= copied == let_through
+    assert all((ROOT / source).exists() for source in copied)
+    assert instructions("USER")[-1] not in ("0", "root")
+
+
+def test_the_files_own_commands_bring_up_a_healthy_system(tmp_path):
+    with ExitStack() as stack:
+        redis_port, api_port = (stack.enter_context(closing(ReservedPort())).number for _ in range(2))
+        # Only addresses differ from the containers: each has its own there, and here all share loopback.
+        local = services(
+            **{"redis:6379": f"127.0.0.1:{redis_port}", "8000": str(api_port), "0.0.0.0": "127.0.0.1"},
+            **{"redis-cli": f"redis-cli -p {redis_port}"},
+        )
+        local["redis"]["command"] += ["--bind", "127.0.0.1", "--port", str(redis_port)]
+        local["api"]["environment"]["TRICKLEFIT_PORT"] = str(api_port)
+        path = os.pathsep.join(
+            [*(str(Path(p).parent) for p in (sys.executable, redis_program())), os.defpath]
+        )
+
+        def environment(service: dict) -> dict[str, str]:
+            own = {name: value or "" for name, value in service.get("environment", {}).items()}
+            return clean_environment() | {"PATH": path} | own
+
+        def is_healthy(service: dict) -> bool:
+            kind, *command = service["healthcheck"]["test"]
+            done = subprocess.run(
+                command, shell=kind == "CMD-SHELL", env=environment(service), capture_output=True
+            )
+            return done.returncode == 0
+
+        running = {}
+        for name, service in local.items():
+            assert not is_healthy(service)
+            entrypoint = yaml.safe_load(instructions("ENTRYPOINT")[0]) if "build" in service else []
+            server = Server(
+                [*entrypoint, *service["command"]], tmp_path / f"{name}.log", environment(service)
+            )
+            running[name] = stack.enter_context(server)
+            server.wait_for(partial(is_healthy, service), "it is healthy")
+
+        teach_and(f"http://127.0.0.1:{api_port}")
+        teach_and(f"http://127.0.0.1:{api_port}", "from-a-neighbour", headers={"Host": "api:8000"})
+        assert running["worker"].stop() == 0
+
+
+def test_the_images_compile_step_runs():
+    command = next(line for line in instructions("RUN") if "compile_all" in line)
+    assert subprocess.run([sys.executable, *shlex.split(command)[1:]]).returncode == 0
