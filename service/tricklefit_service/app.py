@@ -20,10 +20,11 @@ from tricklefit_service.routes import (
     samples,
     stream,
     system,
+    trials,
 )
 from tricklefit_service.service import Service
 
-ROUTE_MODULES = (models, samples, stream, predictions, reports, life_cycle, inspect, keys, system)
+ROUTE_MODULES = (models, samples, trials, stream, predictions, reports, life_cycle, inspect, keys, system)
 
 
 def create_app(settings: Settings) -> Gate:

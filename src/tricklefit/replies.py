@@ -71,15 +71,28 @@ class TraceStep(BaseModel):
     bias: float | list[float]
 
 
-class FitResult(Queued, BodyNotes):
-    status: Literal["queued", "done"]
-    poll: str | None = Field(None, description="Where to ask for the result.")
+class FitOutcome(BaseModel):
     converged: bool | None = None
     epochs: int | None = None
     skipped_steps: int | None = Field(None, description="Steps left out because they would overflow.")
     classes: list[Label] | None = None
     trace: list[TraceStep] | None = None
     trace_truncated: bool | None = None
+
+
+class FitResult(FitOutcome, Queued, BodyNotes):
+    status: Literal["queued", "done"]
+    poll: str | None = Field(None, description="Where to ask for the result.")
+
+
+class DenseWeights(BaseModel):
+    weights: list[float] | list[list[float]]
+    bias: float | list[float]
+
+
+class TrialResult(FitOutcome):
+    initial: DenseWeights
+    final: DenseWeights
 
 
 class RankedClass(BaseModel):

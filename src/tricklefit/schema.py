@@ -105,6 +105,17 @@ def _refuse_repeats(field: str, names: list[str]) -> None:
             raise ValueError(f"{field}: {name!r} is there {count} times")
 
 
+class TrialSpec(ModelSpec):
+    name: ModelName = Field("trial", description="Not used, since nothing is stored.")
+
+
+class Trial(Strict):
+    model: TrialSpec = Field(examples=[{"rule": "perceptron", "features": 2}])
+    samples: dict[str, Any] = Field(
+        description="As for `/samples`.", examples=[{"x": [[1, 1], [1, -1]], "y": [1, -1]}]
+    )
+
+
 class ParamsChange(Strict):
     params: dict[str, Any] = Field(examples=[{"learning_rate": 0.5}])
 
@@ -168,6 +179,12 @@ class FitOptions(SamplesOptions):
     max_epochs: int = Field(1000, ge=1, le=limits.EPOCHS)
     tolerance: float = Field(1e-6, ge=0)
     trace: bool = Field(False, description="Record every step. For models of number features.")
+
+
+class TrialOptions(Strict):
+    max_epochs: int = Field(50, ge=1, le=limits.TRIAL_STEPS)
+    tolerance: float = Field(1e-6, ge=0)
+    trace: bool = Field(False, description="Record every step.")
 
 
 class EvaluateOptions(LabelledOptions, ReadOptions):

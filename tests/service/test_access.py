@@ -12,7 +12,8 @@ OPEN = {"/healthz", "/readyz", "/"}
 NO_KEY = {"authorization": ""}
 # Written out, so that a new route fails here until somebody has decided who may use it.
 LEAST_SCOPES = {
-    "predict": "list_rules list_models read_model predict evaluate read_metrics prometheus_metrics inspect_table",
+    "predict": "list_rules list_models read_model predict evaluate read_metrics prometheus_metrics "
+    "inspect_table try_fit",
     "learn": "add_samples stream_samples fit read_fit add_labels read_weights read_strongest_weights",
 }
 

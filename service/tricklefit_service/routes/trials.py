@@ -1,0 +1,72 @@
+"""A small fit on a model that lasts for one request, so that a caller who vanishes leaves nothing behind."""
+
+import asyncio
+import json
+from typing import Annotated, Any
+
+from fastapi import Query
+
+from tricklefit import limits
+from tricklefit.batch import Batch
+from tricklefit.core import fitting
+from tricklefit.core.entries import Fit
+from tricklefit.core.model import Model
+from tricklefit.core.weights import dense_weights
+from tricklefit.errors import Invalid, TooLarge
+from tricklefit.replies import TrialResult
+from tricklefit.schema import LabelledOptions, ModelSpec, Trial, TrialOptions
+from tricklefit_service.bodies.reading import read_rows
+from tricklefit_service.calls import JSON, Reply
+from tricklefit_service.routing import TheService, needs, new_router
+
+router = new_router("learning")
+
+
+@router.post("/v1/fit", response_model=TrialResult, openapi_extra=needs("predict"))
+async def try_fit(service: TheService, trial: Trial, options: Annotated[TrialOptions, Query()]) -> Reply:
+    """Run epochs over a small set of numbers, as a model's `/fit` does, and store nothing."""
+    _check_spec(trial.model)
+    await service.compiled.wait()
+    model = await asyncio.to_thread(Model, trial.model)
+    body = await asyncio.to_thread(json.dumps, trial.samples)
+    batch = (await read_rows(body.encode(), JSON, model.plan.columns, LabelledOptions())).batch
+    _check_samples(batch, options)
+    job = Fit(batch, options.max_epochs, options.tolerance, options.trace)
+    return Reply(await asyncio.to_thread(_run, model, job))
+
+
+def _check_spec(spec: ModelSpec) -> None:
+    types = spec.feature_types
+    if set(types.values()) != {"number"}:
+        raise Invalid("a fit without a model takes number features only").at(field="model.features")
+    _check_size(len(types), limits.TRIAL_FEATURES, "features")
+    _check_size(len(spec.classes or []), limits.TRIAL_CLASSES, "classes")
+
+
+def _check_samples(batch: Batch, options: TrialOptions) -> None:
+    if not len(batch):
+        raise Invalid("a fit needs at least one sample", code="no_samples")
+    _check_size(len(batch.labels), limits.TRIAL_CLASSES, "classes")
+    _check_size(len(batch) * options.max_epochs, limits.TRIAL_STEPS, "steps (rows times max_epochs)")
+
+
+def _check_size(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise TooLarge(f"a fit without a model takes at most {most} {what}; create a model for more")
+
+
+def _run(model: Model, job: Fit) -> dict[str, Any]:
+    initial, steps = _weights(model), fitting.fit(model, job)
+    try:
+        while True:
+            next(steps)
+    except StopIteration as end:
+        outcome = {field: value for field, value in end.value.items() if field != "status"}
+        return outcome | {"initial": initial, "final": _weights(model)}
+
+
+def _weights(model: Model) -> dict[str, Any]:
+    weights, bias = (part.tolist() for part in dense_weights(model))
+    return (
+        {"weights": weights, "bias": bias} if model.multiclass else {"weights": weights[0], "bias": bias[0]}
+    )
