@@ -1,0 +1,65 @@
+"""Bulk learning over one connection, beside Vowpal Wabbit's daemon."""
+
+import os
+import time
+from collections.abc import Iterator
+from functools import partial
+
+import pyarrow as pa
+
+from benchmarks import tables
+from benchmarks.peers import vowpal
+from benchmarks.results import Comparison, Figure, alternate
+from benchmarks.stack import Stack
+from tricklefit.core.model import Model
+
+_PARTS = 10
+_WORK = [
+    ("d=10", partial(tables.numbers, 40_000, 10), 10, {"Arrow": 15, "JSON": 8, "CSV": 8}),
+    ("d=100", partial(tables.numbers, 10_000, 100), 5, {"Arrow": 3, "JSON": 2, "CSV": 2}),
+    ("30 categories", partial(tables.categories, 20_000, 30), 5, {"Arrow": 2, "CSV": 2}),
+]
+
+
+def adaline_for(table: pa.Table) -> dict:
+    """The rule that the daemon runs with --sgd."""
+    features = tables.features_of(table)
+    return {"rule": "adaline", "features": features, "classes": [0, 1], "params": {"learning_rate": 0.001}}
+
+
+def send_all(stack: Stack, spec: dict, bodies: list[bytes], media_type: str, reference: Model) -> float:
+    """Samples a second, from the first byte until the last sample is committed."""
+    with stack.model(spec) as (http, path):
+        started = time.perf_counter()
+        for body in bodies[:-1]:
+            http.raw("POST", f"{path}/samples", body, media_type)
+        position = http.post(f"{path}/samples?wait=true&timeout=600", bodies[-1], media_type)["position"]
+        seconds = time.perf_counter() - started
+        tables.check_weights(http.get(f"{path}/weights?limit=200"), reference)
+    return position / seconds
+
+
+def _disk_rate(stack: Stack) -> float:
+    block = os.urandom(2 << 20)
+    with (stack.folder / "disk").open("wb", buffering=0) as file:
+        started = time.perf_counter()
+        for _ in range(200):
+            file.write(block)
+            os.fsync(file.fileno())
+        return 200 * len(block) / 1e6 / (time.perf_counter() - started)
+
+
+def measure(stack: Stack, runs: int) -> Iterator[Comparison | Figure]:
+    for name, make, passes, targets in _WORK:
+        parts = [make(seed) for seed in range(_PARTS)]
+        spec, peer_file = adaline_for(parts[0]), stack.folder / "samples.vw"
+        reference = tables.learned_in_process(spec, parts, passes)
+        peer_file.write_bytes(b"".join(map(vowpal.lines_of, parts)))
+        senders = []
+        for media_type, encode in (tables.FORMATS[form] for form in targets):
+            bodies = [encode(part) for part in parts] * passes
+            senders.append(partial(send_all, stack, spec, bodies, media_type, reference))
+        theirs, *ours = alternate(runs, partial(vowpal.rate, peer_file), *senders)
+        for (form, target), rates in zip(targets.items(), ours, strict=True):
+            yield Comparison(f"Bulk, {form}, {name}", rates, "Vowpal Wabbit", theirs, target)
+    yield Figure("Disk, appends of 2 MiB with fsync", [_disk_rate(stack) for _ in range(runs)], "MB/s", note="bulk's limit")

@@ -1,0 +1,24 @@
+"""The ratios to the peers as a picture."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from benchmarks.results import Comparison
+
+
+def draw(comparisons: list[Comparison], path: Path) -> None:
+    rows = comparisons[::-1]
+    figure = Figure(figsize=(9, 0.32 * len(rows) + 1), layout="constrained")
+    axes = figure.subplots()
+    colours = ["#2a7f62" if row.ratio >= row.target else "#d08a2c" for row in rows]
+    axes.barh([f"{row.work} / {row.peer}" for row in rows], [row.ratio for row in rows], color=colours)
+    axes.scatter([row.target for row in rows], range(len(rows)), marker="|", s=260, color="black", label="target")
+    for place, row in enumerate(rows):
+        axes.text(1.06 * max(row.ratio, row.target), place, f"{row.ratio:.1f}x", va="center")
+    axes.set(xscale="log", xlabel="times the peer's rate", xlim=(1, 1.5 * max(row.ratio for row in rows)))
+    axes.set_xticks([1, 2, 5, 10, 20], labels=["1", "2", "5", "10", "20"])
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.margins(y=0.01)
+    axes.legend(frameon=False, loc="lower right")
+    figure.savefig(path, dpi=100)

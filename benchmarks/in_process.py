@@ -1,0 +1,86 @@
+"""Learning without a server: the kernels beside scikit-learn, and `auto` beside River."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from river import linear_model, preprocessing
+from sklearn.linear_model import Perceptron, SGDRegressor
+
+from benchmarks.results import Comparison, Figure, alternate
+from tricklefit.batch import NO_CHARS, Batch
+from tricklefit.core.compiled import compile_all
+from tricklefit.core.model import Model
+from tricklefit.core.weights import dense_weights
+from tricklefit.schema import ModelSpec
+
+_RATE = 1e-4
+
+
+def rate_of(rows: int, work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return rows / (time.perf_counter() - started)
+
+
+def _batch(x: np.ndarray, y: np.ndarray) -> Batch:
+    return Batch(x, np.empty((len(x), 0), np.int32), NO_CHARS, y)
+
+
+def _samples(rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    random = np.random.default_rng(width)
+    x = random.normal(size=(rows, width))
+    return x, x @ random.normal(size=width)
+
+
+def _kernel(rule: str, width: int, target: float, runs: int) -> Comparison:
+    x, net = _samples(20_000_000 // width, width)
+    y = net if rule == "adaline" else (net > 0).astype(np.float64)
+    last = {}
+
+    def ours() -> float:
+        last["ours"] = Model(ModelSpec(name="m", rule=rule, features=width, params={"learning_rate": _RATE}))
+        return rate_of(len(x), lambda: last["ours"].learn(_batch(x, y)))
+
+    def theirs() -> float:
+        options = {"shuffle": False, "penalty": None, "eta0": _RATE}
+        if rule == "adaline":
+            last["theirs"] = SGDRegressor(learning_rate="constant", **options)
+            return rate_of(len(x), lambda: last["theirs"].partial_fit(x, y))
+        last["theirs"] = Perceptron(**options)
+        return rate_of(len(x), lambda: last["theirs"].partial_fit(x, y, classes=[0, 1]))
+
+    our_rates, their_rates = alternate(runs, ours, theirs)
+    np.testing.assert_allclose(dense_weights(last["ours"])[0][0], last["theirs"].coef_.reshape(-1), atol=1e-9)
+    return Comparison(f"Kernel, {rule}, d={width}", our_rates, "scikit-learn", their_rates, target)
+
+
+def _auto(width: int, runs: int) -> Comparison:
+    x, net = _samples(200_000 // width, width)
+    y = net + np.random.default_rng(0).normal(size=len(x)) > 0
+    rows = [(dict(enumerate(row)), label) for row, label in zip(x.tolist(), y.tolist(), strict=True)]
+
+    def ours() -> float:
+        model = Model(ModelSpec(name="m", task="binary", features=width))
+        rate = rate_of(len(x), lambda: model.learn(_batch(x, y.astype(np.float64))))
+        assert model.scoreboard.headline() > 0.8
+        return rate
+
+    def theirs() -> float:
+        model = preprocessing.StandardScaler() | linear_model.LogisticRegression()
+        return rate_of(len(x), lambda: [model.learn_one(row, label) for row, label in rows])
+
+    our_rates, their_rates = alternate(runs, ours, theirs)
+    return Comparison(f"`auto` in process, d={width}", our_rates, "River", their_rates, 2)
+
+
+def measure(runs: int) -> Iterator[Comparison | Figure]:
+    compile_all()
+    for rule in ("perceptron", "adaline"):
+        for width, target in ((10, 2), (100, 3), (1000, 3)):
+            yield _kernel(rule, width, target, 2 * runs + 1)
+    for width in (10, 100):
+        yield _auto(width, runs)
+    x = np.ones(20_000_000)
+    rates = [rate_of(x.nbytes, lambda: x @ x) / 1e9 for _ in range(2 * runs + 1)]
+    yield Figure("Memory bandwidth of one core", rates, "GB/s", note="the kernels' limit")
