@@ -7,7 +7,17 @@ from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-from benchmarks import bulk, chart, in_process, interfaces, late_labels, operations, quality, small_requests, sweep
+from benchmarks import (
+    bulk,
+    chart,
+    in_process,
+    interfaces,
+    late_labels,
+    operations,
+    quality,
+    small_requests,
+    sweep,
+)
 from benchmarks.results import Comparison, print_table
 from benchmarks.stack import running_stack
 

@@ -62,4 +62,9 @@ def measure(stack: Stack, runs: int) -> Iterator[Comparison | Figure]:
         theirs, *ours = alternate(runs, partial(vowpal.rate, peer_file), *senders)
         for (form, target), rates in zip(targets.items(), ours, strict=True):
             yield Comparison(f"Bulk, {form}, {name}", rates, "Vowpal Wabbit", theirs, target)
-    yield Figure("Disk, appends of 2 MiB with fsync", [_disk_rate(stack) for _ in range(runs)], "MB/s", note="bulk's limit")
+    yield Figure(
+        "Disk, appends of 2 MiB with fsync",
+        [_disk_rate(stack) for _ in range(runs)],
+        "MB/s",
+        note="bulk's limit",
+    )

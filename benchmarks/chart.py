@@ -13,7 +13,9 @@ def draw(comparisons: list[Comparison], path: Path) -> None:
     axes = figure.subplots()
     colours = ["#2a7f62" if row.ratio >= row.target else "#d08a2c" for row in rows]
     axes.barh([f"{row.work} / {row.peer}" for row in rows], [row.ratio for row in rows], color=colours)
-    axes.scatter([row.target for row in rows], range(len(rows)), marker="|", s=260, color="black", label="target")
+    axes.scatter(
+        [row.target for row in rows], range(len(rows)), marker="|", s=260, color="black", label="target"
+    )
     for place, row in enumerate(rows):
         axes.text(1.06 * max(row.ratio, row.target), place, f"{row.ratio:.1f}x", va="center")
     axes.set(xscale="log", xlabel="times the peer's rate", xlim=(1, 1.5 * max(row.ratio for row in rows)))

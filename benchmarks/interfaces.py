@@ -60,7 +60,9 @@ def _large(stack: Stack, runs: int) -> Iterator[Comparison]:
 
     def raw(form: str):
         media_type, encode = tables.FORMATS[form]
-        return partial(send_all, stack, spec, [encode(part) for part in parts] * passes, media_type, reference)
+        return partial(
+            send_all, stack, spec, [encode(part) for part in parts] * passes, media_type, reference
+        )
 
     client = partial(_through_client, stack, spec, reference, rows=rows)
     arrow, csv, from_array, from_frame, from_file = alternate(
@@ -81,11 +83,17 @@ def _small(stack: Stack, runs: int) -> Iterator[Figure]:
     spec, row = adaline_for(table), list(tables.rows_of(table[:1])[0])
     with stack.model(spec) as (http, path), Client(stack.url) as client:
         name = Path(path).name
-        model, pairs = client.model(name), list(zip(tables.rows_of(table[:200_000]), table["y"].to_pylist(), strict=False))
+        model, pairs = (
+            client.model(name),
+            list(zip(tables.rows_of(table[:200_000]), table["y"].to_pylist(), strict=False)),
+        )
         rates = [rate_of(len(pairs), lambda: model.learn(iter(pairs))) for _ in range(runs)]
         yield Figure("Client, an iterator of Python rows", rates, "rows/s")
         for what, work in (
-            ("Raw HTTP, one sample with `wait`", lambda: http.post(f"{path}/samples?wait=true", {"x": row, "y": 1})),
+            (
+                "Raw HTTP, one sample with `wait`",
+                lambda: http.post(f"{path}/samples?wait=true", {"x": row, "y": 1}),
+            ),
             ("Client, one sample, until learned", lambda: model.learn(row, 1)),
             ("Raw HTTP, one prediction", lambda: http.post(f"{path}/predict", {"x": row})),
             ("Client, one prediction", lambda: model.predict(row)),

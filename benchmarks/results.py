@@ -20,7 +20,11 @@ class Comparison:
         return median(self.ours) / median(self.theirs)
 
     def cells(self) -> list[str]:
-        target = "" if self.target is None else f"{self.target:g}x{'' if self.ratio >= self.target else ', missed'}"
+        target = (
+            ""
+            if self.target is None
+            else f"{self.target:g}x{'' if self.ratio >= self.target else ', missed'}"
+        )
         return [self.work, spread(self.ours), self.peer, spread(self.theirs), f"{self.ratio:.2f}x", target]
 
 

@@ -39,7 +39,9 @@ def measure(stack: Stack, runs: int) -> Iterator[Comparison]:
         servers.mlserver(stack.folder) as mlserver,
     ):
         ours, theirs = alternate(
-            runs, partial(learning_rate, stack, path, "samples", SAMPLE), partial(_rate, river, "/learn", SAMPLE, 64)
+            runs,
+            partial(learning_rate, stack, path, "samples", SAMPLE),
+            partial(_rate, river, "/learn", SAMPLE, 64),
         )
         yield Comparison("One sample a request", ours, _RIVER, theirs, 2.5)
 

@@ -22,7 +22,9 @@ class Http:
     def __init__(self, port: int) -> None:
         self._connection = HTTPConnection("127.0.0.1", port, timeout=600)
 
-    def raw(self, method: str, path: str, body: bytes | Iterable[bytes] = b"", media_type: str = JSON) -> bytes:
+    def raw(
+        self, method: str, path: str, body: bytes | Iterable[bytes] = b"", media_type: str = JSON
+    ) -> bytes:
         while True:
             self._connection.request(method, path, body, {"content-type": media_type})
             reply = self._connection.getresponse()
@@ -52,7 +54,9 @@ class Stack:
 
     def start(self) -> None:
         self.server.start()
-        self.server.wait_for(lambda: "Ready" in self.server.log.rpartition("Data ")[2] and self.server.is_ready(), "up")
+        self.server.wait_for(
+            lambda: "Ready" in self.server.log.rpartition("Data ")[2] and self.server.is_ready(), "up"
+        )
 
     @contextmanager
     def connect(self) -> Iterator[Http]:

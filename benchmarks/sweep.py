@@ -40,10 +40,14 @@ def _rules_and_formats(stack: Stack) -> Iterator[Figure]:
     data = {kind: [make(seed) for seed in range(10)] for kind, make in _KINDS.items()}
     for name, rule in RULES.items():
         spec = {"rule": name, "classes": [0, 1]}
-        yield _series(f"`{rule.name}`", {kind: partial(_rate, stack, spec, parts) for kind, parts in data.items()})
+        yield _series(
+            f"`{rule.name}`", {kind: partial(_rate, stack, spec, parts) for kind, parts in data.items()}
+        )
     for kind, parts in data.items():
         spec = adaline_for(parts[0])
-        yield _series(kind.capitalize(), {form: partial(_rate, stack, spec, parts, form) for form in tables.FORMATS})
+        yield _series(
+            kind.capitalize(), {form: partial(_rate, stack, spec, parts, form) for form in tables.FORMATS}
+        )
 
 
 def _sizes(stack: Stack) -> Iterator[Figure]:
@@ -53,18 +57,27 @@ def _sizes(stack: Stack) -> Iterator[Figure]:
         part = tables.numbers(min(rows, 50_000), 10)
         return _rate(stack, auto, [part], passes=rows // len(part))
 
-    yield _series("`auto`, by rows", {short(rows): partial(by_rows, rows) for rows in (1, 1000, 10**5, 10**6, 10**7)})
+    yield _series(
+        "`auto`, by rows", {short(rows): partial(by_rows, rows) for rows in (1, 1000, 10**5, 10**6, 10**7)}
+    )
 
     def by_width(width: int) -> float:
         return width * _rate(stack, auto, [tables.numbers(400_000 // width, width)], passes=10)
 
     widths = (10, 100, 1000, 10_000)
-    yield _series("`auto`, by features", {short(width): partial(by_width, width) for width in widths}, "values/s")
+    yield _series(
+        "`auto`, by features", {short(width): partial(by_width, width) for width in widths}, "values/s"
+    )
 
-    for kind, make in (("10 numbers", partial(tables.numbers, 20_000, 10)), ("text", partial(tables.texts, 10_000))):
+    for kind, make in (
+        ("10 numbers", partial(tables.numbers, 20_000, 10)),
+        ("text", partial(tables.texts, 10_000)),
+    ):
         for rule in ("multiclass_perceptron", "auto"):
             spec = {"rule": rule, "task": "multiclass"}
-            cases = {count: partial(_rate, stack, spec, [make(classes=count)]) for count in (2, 10, 100, 1000)}
+            cases = {
+                count: partial(_rate, stack, spec, [make(classes=count)]) for count in (2, 10, 100, 1000)
+            }
             yield _series(f"`{rule}`, {kind}, by classes", cases)
 
 
@@ -86,7 +99,9 @@ def _streamed(stack: Stack, passes: int) -> float:
     part = tables.numbers(20_000, 10)
     spec, body = adaline_for(part), tables.FORMATS["NDJSON"][1](part)
     with stack.model(spec) as (http, path):
-        rate = rate_of(passes * len(part), lambda: http.raw("POST", f"{path}/stream?wait=true", iter([body] * passes)))
+        rate = rate_of(
+            passes * len(part), lambda: http.raw("POST", f"{path}/stream?wait=true", iter([body] * passes))
+        )
         tables.check_weights(http.get(f"{path}/weights"), tables.learned_in_process(spec, [part], passes))
     return rate
 
@@ -96,7 +111,9 @@ def _fitted(stack: Stack, rows: int, epochs: int) -> float:
     spec, body = adaline_for(part), tables.FORMATS["Arrow"][1](part)
     with stack.model(spec) as (http, path):
         started = time.perf_counter()
-        done = http.post(f"{path}/fit?wait=true&tolerance=0&max_epochs={epochs}", body, tables.ARROW)["epochs"]
+        done = http.post(f"{path}/fit?wait=true&tolerance=0&max_epochs={epochs}", body, tables.ARROW)[
+            "epochs"
+        ]
         seconds = time.perf_counter() - started
         tables.check_weights(http.get(f"{path}/weights"), tables.learned_in_process(spec, [part], done))
     return rows * done / seconds
@@ -129,7 +146,9 @@ def _life_cycle(stack: Stack, rows: int) -> Figure:
             "import": lambda: http.post(f"{path}-copy/import", kept["file"], "application/octet-stream"),
         }
         what = f"A model of {http.get(path)['state_bytes'] / 1e6:.0f} MB"
-        figure = _series(what, {name: lambda step=step: 1 / rate_of(1e-3, step) for name, step in steps.items()}, "ms")
+        figure = _series(
+            what, {name: lambda step=step: 1 / rate_of(1e-3, step) for name, step in steps.items()}, "ms"
+        )
         assert http.get(f"{path}-copy/weights?limit=100")["weights"] == weights
         http.raw("DELETE", f"{path}-copy")
     return figure
@@ -139,9 +158,14 @@ def measure(stack: Stack, _: int) -> Iterator[Figure]:
     yield from _rules_and_formats(stack)
     yield from _sizes(stack)
     yield _series("`/stream`, by rows", {short(20_000 * n): partial(_streamed, stack, n) for n in (5, 50)})
-    fits = {short(rows): partial(_fitted, stack, rows, epochs) for rows, epochs in ((4, 2000), (4000, 200), (400_000, 20))}
+    fits = {
+        short(rows): partial(_fitted, stack, rows, epochs)
+        for rows, epochs in ((4, 2000), (4000, 200), (400_000, 20))
+    }
     yield _series("`fit`, by rows", fits, "steps/s")
-    yield _series("Predict with ids, then label", {short(n): partial(_joined, stack, n) for n in (50_000, 500_000)})
+    yield _series(
+        "Predict with ids, then label", {short(n): partial(_joined, stack, n) for n in (50_000, 500_000)}
+    )
     yield from (_life_cycle(stack, rows) for rows in (2_000, 20_000))
     cases = {short(count): partial(_by_active_models, stack, count) for count in (1, 100, 1000)}
     yield _series("One sample a request, by active models", cases)

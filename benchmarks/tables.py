@@ -35,13 +35,17 @@ def categories(rows: int, width: int = 30, seed: int = 0) -> pa.Table:
         size = 10 ** (1 + column % 5)
         values = (size ** random.random(rows)).astype(int) - 1
         net += truth.normal(size=size)[values]
-        columns[f"c{column + 1}"] = pa.compute.binary_join_element_wise("v", pa.array(values).cast(pa.string()), "")
+        columns[f"c{column + 1}"] = pa.compute.binary_join_element_wise(
+            "v", pa.array(values).cast(pa.string()), ""
+        )
     return pa.table(columns | {"y": (net > np.median(net)).astype(int)})
 
 
 def texts(rows: int, seed: int = 0, classes: int = 2) -> pa.Table:
     """Twelve made-up words a row, three of them typical of its class."""
-    letters = np.random.default_rng(_TRUTH_SEED).choice(list("abcdefghiklmnoprstuvw"), (5000 + 5 * classes, 6))
+    letters = np.random.default_rng(_TRUTH_SEED).choice(
+        list("abcdefghiklmnoprstuvw"), (5000 + 5 * classes, 6)
+    )
     words, random = np.array(["".join(word) for word in letters]), np.random.default_rng(seed)
     y = random.integers(classes, size=rows)
     common = (5000 ** random.random((rows, 9))).astype(int) - 1

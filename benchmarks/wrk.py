@@ -39,14 +39,18 @@ class Load:
         return self.answered / self.seconds
 
 
-def load(url: str, path: str, body: object, connections: int, seconds: int = 4, first: int = 0, cycle: int = 2**40) -> Load:
+def load(
+    url: str, path: str, body: object, connections: int, seconds: int = 4, first: int = 0, cycle: int = 2**40
+) -> Load:
     with tempfile.TemporaryDirectory() as folder:
         script, body_file = Path(folder, "post.lua"), Path(folder, "body")
         script.write_text(_SCRIPT)
         body_file.write_text(json.dumps(body, separators=(",", ":")))
         variables = [f"BODY={body_file}", f"REQUEST_PATH={path}", f"FIRST={first}", f"CYCLE={cycle}"]
         options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s", script]
-        done = subprocess.run(["env", *variables, "wrk", *options, url + path], capture_output=True, text=True, check=True)
+        done = subprocess.run(
+            ["env", *variables, "wrk", *options, url + path], capture_output=True, text=True, check=True
+        )
     answered, microseconds, p99 = map(int, re.search(r"RESULT (\d+) (\d+) (\d+)", done.stdout).groups())
     assert answered, done.stdout
     return Load(answered, microseconds / 1e6, p99 / 1000)

@@ -58,9 +58,18 @@ def mlserver(folder: Path):
     subprocess.run([python, "-c", _TRAIN, home / "model.joblib"], check=True)
     server = Server([str(_MLSERVER / "bin" / "mlserver"), "start", str(home)], home / "log")
     port = server.reserve_port()
-    settings = {"host": "127.0.0.1", "http_port": port, "grpc_port": server.reserve_port(), "parallel_workers": 0}
+    settings = {
+        "host": "127.0.0.1",
+        "http_port": port,
+        "grpc_port": server.reserve_port(),
+        "parallel_workers": 0,
+    }
     settings |= {"metrics_endpoint": None, "gzip_enabled": False, "debug": False}
-    model = {"name": "m", "implementation": "mlserver_sklearn.SKLearnModel", "parameters": {"uri": "model.joblib"}}
+    model = {
+        "name": "m",
+        "implementation": "mlserver_sklearn.SKLearnModel",
+        "parameters": {"uri": "model.joblib"},
+    }
     (home / "settings.json").write_text(json.dumps(settings))
     (home / "model-settings.json").write_text(json.dumps(model))
     return _serving(server, port, "/v2/models/m/ready")

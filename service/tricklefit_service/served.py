@@ -2,14 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
+from functools import partial
+from typing import Any, Literal, Self, TypeVar
 
+from tricklefit.batch import Parsed
 from tricklefit.core.model import Model
 from tricklefit.core.packing import NewerFormat
 from tricklefit.core.specs import Plan
-from tricklefit.errors import Damaged, Unavailable
+from tricklefit.errors import Damaged, Invalid, Unavailable
 from tricklefit.settings import Settings
 from tricklefit.store.connection import Connection
 from tricklefit.store.grouping import Grouper
@@ -19,6 +21,7 @@ from tricklefit.store.queue import Queue
 from tricklefit.store.records import Record
 from tricklefit.store.replica import Replica
 from tricklefit.store.scripts import ModelGone
+from tricklefit_service.pooling import Pool
 
 Result = TypeVar("Result")
 
@@ -38,7 +41,8 @@ class Served:
         self.ref, self.plan, self.columns = ref, plan, plan.columns
         self.queue = Queue(connection, ref, plan.class_limit, settings.max_backlog_bytes)
         late_labels = plan.spec.late_labels
-        self.pending = Pending(self.queue, plan.columns, late_labels, settings) if late_labels else None
+        self._pools: dict[str, Pool[Any]] = {}
+        self._pending = Pending(self.queue, plan.columns, late_labels, settings) if late_labels else None
         self.replica = Replica(connection, ref)
         self.stale = self.gone = False
         self.used_at = self.checked_at = time.monotonic()
@@ -53,6 +57,21 @@ class Served:
         if self.replica.model is None:
             raise Damaged(f"{self._damage}; restore a snapshot or reset the model", code="model_damaged")
         return self.replica.model
+
+    @property
+    def pending(self) -> Pending:
+        if self._pending is None:
+            raise Invalid('ids need a model created with "late_labels"', code="no_late_labels").at(field="id")
+        return self._pending
+
+    def pool(
+        self,
+        kind: Literal["samples", "rows", "with ids"],
+        handle: Callable[[Self, Parsed], Awaitable[list[Result]]],
+    ) -> Pool[Result]:
+        if kind not in self._pools:
+            self._pools[kind] = Pool(self.columns, partial(handle, self), labelled=kind == "samples")
+        return self._pools[kind]
 
     @property
     def awaited(self) -> bool:

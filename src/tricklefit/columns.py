@@ -1,10 +1,15 @@
 """A model's inputs, and the checks on a single value that all body formats share."""
 
 import math
+from array import array
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
+
+import numpy as np
 
 from tricklefit import limits
+from tricklefit.batch import Batch
 from tricklefit.errors import Invalid, shown
 from tricklefit.schema import ModelSpec
 from tricklefit.values import Label, key_of, words_of
@@ -71,6 +76,16 @@ class Targets:
         if self._columns.classes:
             raise _unknown_label(label, self._columns.classes)
         return self._add(key, label)
+
+    def fill(self, batch: Batch, labels: Sequence[Any]) -> None:
+        """Gives the batch its targets. Labels are checked once for each distinct value."""
+        if self._columns.regression and not self._columns.missing_numbers:
+            # Callers have seen to it that numbers are finite.
+            batch.targets = np.frombuffer(array("d", labels))
+            return
+        codes = {label: self.code(label) for label in dict.fromkeys(labels)}
+        batch.targets = np.fromiter(map(codes.__getitem__, labels), np.float64, len(labels))
+        batch.labels = self.labels
 
     def _add(self, key: str, label: Label) -> int:
         if not key:

@@ -13,12 +13,11 @@ from hypothesis import strategies as st
 
 from tests.support.fake import fake_deployment, refusal
 from tricklefit import limits
-from tricklefit.columns import Columns
 from tricklefit.core.specs import plan_for
-from tricklefit.errors import TricklefitError
 from tricklefit.schema import ModelSpec
-from tricklefit_service.bodies.json_matrix import read_matrix
-from tricklefit_service.bodies.json_rows import RowCollector, read_json, read_ndjson
+from tricklefit_service.bodies import json_plain
+from tricklefit_service.bodies.json_rows import RowCollector, load
+from tricklefit_service.bodies.reading import read_ndjson
 
 NDJSON = {"content-type": "application/x-ndjson"}
 MANY = [[1, 2]] * 200
@@ -168,45 +167,63 @@ VALUES = st.recursive(
     | st.floats()
     | st.sampled_from(["1", "[", ""]),
     lambda inner: (
-        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["x", "y", "x1", "id"]), inner)
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["x", "y", "a", "id"]), inner)
     ),
     max_leaves=6,
 )
-ROWS = st.lists(st.integers() | st.floats(), min_size=2, max_size=2)
-MATRICES = st.lists(st.tuples(ROWS | ROWS | VALUES, st.sampled_from([1, 0.5]) | VALUES), max_size=4).map(
-    lambda pairs: {"x": [x for x, _ in pairs], "y": [y for _, y in pairs]}
+CELLS = st.integers(-2, 2) | st.floats() | st.none()
+LISTS = st.lists(CELLS, min_size=2, max_size=2)
+OBJECTS = st.fixed_dictionaries({}, optional={"a": CELLS, "b": CELLS | VALUES})
+LABELS = st.sampled_from([1, 1.0, True, 0.5, -2]) | VALUES
+SAMPLES = st.one_of(
+    st.lists(st.fixed_dictionaries({"x": rows, "y": LABELS}), min_size=1, max_size=4)
+    for rows in (LISTS, OBJECTS, LISTS | VALUES)
 )
+COLUMNS = st.sampled_from([
+    plan_for(ModelSpec(name="m", rule=rule, features={"a": "number", "b": kind}, missing=missing)).columns
+    for rule in ("adaline", "multiclass_perceptron")
+    for kind in ("number", "category", "text")
+    for missing in ([], [-2])
+])  # fmt: skip
 
 
-def columns_for(rule) -> Columns:
-    return plan_for(ModelSpec(name="m", rule=rule, features=2)).columns
+def bits(parsed):
+    batch = parsed.batch
+    return [array.tobytes() for array in (batch.numbers, batch.lengths, batch.chars, batch.targets)], repr(
+        list(batch.labels)
+    )
 
 
-@settings(derandomize=True, max_examples=400, deadline=None, database=None)
-@given(MATRICES | VALUES, st.sampled_from(["adaline", "multiclass_perceptron"]))
-def test_the_short_cut_agrees_with_the_full_reader(document, rule):
-    columns, body = columns_for(rule), json.dumps(document).encode()
-    quick = read_matrix(body, columns, labelled=True)
-    try:
-        full = read_json(body, RowCollector(columns, labelled=True)).batch
-    except TricklefitError:
-        assert quick is None
-        return
-    assert not np.isinf(full.numbers).any() and np.isfinite(full.targets).all()
-    if quick is not None:
-        assert (quick.numbers.tobytes(), quick.targets.tobytes()) == (
-            full.numbers.tobytes(),
-            full.targets.tobytes(),
-        )
-        assert list(quick.labels) == list(full.labels)
+@settings(derandomize=True, max_examples=600, deadline=None, database=None)
+@given(SAMPLES, COLUMNS)
+def test_the_short_cuts_agree_with_reading_row_by_row(samples, columns):
+    lines = [json.dumps(sample).encode() for sample in samples]
+    lists = json.dumps({field: [sample[field] for sample in samples] for field in "xy"}).encode()
+    quick = [json_plain.read_lines(lines, columns, labelled=True)]
+    if not columns.strings:
+        quick.append(json_plain.read_matrix(lists, columns, labelled=True))
+    if load(lists)[1]:
+        quick.append(json_plain.read_lists(load(lists)[0], columns, labelled=True))
+    rows = RowCollector(columns, labelled=True, skip=True)
+    for line in lines:
+        rows.add_line(line, 1)
+    careful = rows.parsed()
+    assert not np.isinf(careful.batch.numbers).any() and np.isfinite(careful.batch.targets).all()
+    for parsed in filter(None, quick):
+        assert not careful.rejected
+        assert bits(parsed) == bits(careful)
 
 
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
-@given(st.lists(st.binary(max_size=8) | st.tuples(ROWS | VALUES, VALUES).map(
-    lambda pair: json.dumps({"x": pair[0], "y": pair[1]}).encode()
-)))  # fmt: skip
-def test_every_line_is_either_a_whole_row_or_rejected(lines):
+@given(
+    st.lists(
+        st.binary(max_size=8)
+        | (VALUES | SAMPLES.map(lambda one: one[0])).map(lambda one: json.dumps(one).encode())
+    ),
+    COLUMNS,
+)
+def test_every_line_is_either_a_whole_row_or_rejected(lines, columns):
     body = b"\n".join(lines)
-    parsed = read_ndjson(body, RowCollector(columns_for("adaline"), labelled=True, skip=True))
+    parsed = read_ndjson(body, columns, labelled=True, skip=True)
     assert len(parsed.batch) + parsed.rejected == sum(bool(line.strip()) for line in body.split(b"\n"))
-    assert parsed.batch.numbers.shape == (len(parsed.batch.targets), 2)
+    assert len(parsed.batch.numbers) == len(parsed.batch.lengths) == len(parsed.batch.targets)

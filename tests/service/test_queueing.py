@@ -149,3 +149,21 @@ def test_a_long_trace_is_cut_and_says_so(app, monkeypatch):
     monkeypatch.setattr(limits, "TRACE_STEPS", 6)
     result = app.create().ok("fit", AND, wait=True, trace=True)
     assert (len(result["trace"]), result["trace_truncated"], result["epochs"]) == (6, True, 2)
+
+
+def test_a_bad_row_among_concurrent_ones_spoils_no_other(app, monkeypatch):
+    monkeypatch.setattr(limits, "CLASSES", 2)
+    model = app.create(rule="multiclass_perceptron", features=1)
+    model.learn({"x": [[2], [-2]], "y": ["a", "b"]})
+    requests = [
+        ("samples", {"x": [2], "y": "a"}, 202),
+        ("samples", {"x": [2], "y": "one too many"}, 422),
+        ("samples", {"x": [2, 3], "y": "a"}, 422),
+        ("predict", {"x": [1e308]}, 422),
+        *(("predict", {"x": [x]}, 200) for x in (1, 2, 3)),
+    ] * 30
+    with ThreadPoolExecutor(32) as pool:
+        replies = list(pool.map(lambda request: model.post(*request[:2]), requests))
+    assert [reply.status_code for reply in replies] == [status for *_, status in requests]
+    assert sorted(reply.json()["position"] for reply in replies[::7]) == list(range(3, 33))
+    assert [reply.json()["score"] for reply in replies if reply.status_code == 200] == [1, 3, 5] * 30

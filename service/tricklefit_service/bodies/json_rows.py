@@ -157,28 +157,14 @@ def long_line(line: int) -> TooLarge:
     )
 
 
-def read_json(body: bytes, rows: RowCollector) -> Parsed:
-    document, rows.finite = load(body)
-    if type(document) is dict and not _is_columnar(document):
-        rows.add(document)
-        return rows.parsed(single=True)
-    for sample in document if type(document) is list else samples_of(document, "x"):
-        rows.add(sample)
-    return rows.parsed()
-
-
-def read_ndjson(body: bytes, rows: RowCollector) -> Parsed:
-    for number, line in enumerate(body.split(b"\n"), 1):
-        if line and not line.isspace():
-            rows.add_line(line, number)
-    return rows.parsed()
-
-
-def _is_columnar(document: dict[str, Any]) -> bool:
+def is_one_sample(document: object) -> bool:
+    """As against a list of samples, or an object with a list for each field."""
+    if type(document) is not dict:
+        return False
     x = document.get("x")
     if type(x) is not list:
-        return False
-    return type(x[0]) in (list, dict) if x else document.get("y") == []
+        return True
+    return type(x[0]) not in (list, dict) if x else document.get("y") != []
 
 
 def samples_of(document: object, leading: str) -> Iterable[object]:

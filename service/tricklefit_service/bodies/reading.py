@@ -3,45 +3,84 @@
 import asyncio
 from typing import Any
 
-from tricklefit.batch import Parsed
+from tricklefit.batch import Batch, Parsed, concatenate
 from tricklefit.columns import Columns
 from tricklefit.errors import UnsupportedFormat, shown
 from tricklefit.schema import LabelledOptions, PredictOptions
 from tricklefit.tables import MEDIA_TYPES, read_table
-from tricklefit_service.bodies.json_matrix import read_matrix
-from tricklefit_service.bodies.json_rows import RowCollector, read_json, read_ndjson
+from tricklefit_service.bodies import json_plain, json_rows
+from tricklefit_service.bodies.json_rows import RowCollector
 from tricklefit_service.calls import JSON, NDJSON
 
 _SMALLEST_MATRIX_BYTES = 512
 # Above these sizes a body is read in a thread, so that other requests are not kept waiting.
 _QUICK_MATRIX_BYTES, _QUICK_BYTES = 512 << 10, 32 << 10
+# No other thread runs during one pass over a list, so lists are kept short.
+_ROWS_AT_ONCE = 1024
 
 
 async def read_rows(
     body: bytes, media_type: str, columns: Columns, options: LabelledOptions | PredictOptions
 ) -> Parsed:
-    if media_type != JSON and media_type != NDJSON:
-        if media_type not in MEDIA_TYPES:
-            known = ", ".join([JSON, NDJSON, *sorted(MEDIA_TYPES)])
-            raise UnsupportedFormat(f"cannot read {shown(media_type)}; Content-Type is one of {known}")
+    if media_type in MEDIA_TYPES:
         return await asyncio.to_thread(read_table, body, media_type, columns, options)
+    if media_type not in (JSON, NDJSON):
+        known = ", ".join([JSON, NDJSON, *sorted(MEDIA_TYPES)])
+        raise UnsupportedFormat(f"cannot read {shown(media_type)}; Content-Type is one of {known}")
 
-    labelled = type(options) is not PredictOptions
-    if (
-        len(body) >= _SMALLEST_MATRIX_BYTES
-        and media_type == JSON
-        and not columns.strings
-        and b"[" in body[:64]
-    ):
+    labelled = isinstance(options, LabelledOptions)
+    if len(body) >= _SMALLEST_MATRIX_BYTES and media_type == JSON and not columns.strings:
         if len(body) > _QUICK_MATRIX_BYTES:
-            batch = await asyncio.to_thread(read_matrix, body, columns, labelled=labelled)
+            parsed = await asyncio.to_thread(json_plain.read_matrix, body, columns, labelled=labelled)
         else:
-            batch = read_matrix(body, columns, labelled=labelled)
-        if batch is not None:
-            return Parsed(batch)
-    rows = RowCollector(columns, labelled=labelled, skip=labelled and options.on_error == "skip")  # type: ignore[union-attr]
+            parsed = json_plain.read_matrix(body, columns, labelled=labelled)
+        if parsed:
+            return parsed
     read = read_json if media_type == JSON else read_ndjson
-    return read(body, rows) if len(body) <= _QUICK_BYTES else await asyncio.to_thread(read, body, rows)
+    skip = isinstance(options, LabelledOptions) and options.on_error == "skip"
+    if len(body) <= _QUICK_BYTES:
+        return read(body, columns, labelled, skip)
+    return await asyncio.to_thread(read, body, columns, labelled, skip)
+
+
+def read_json(body: bytes, columns: Columns, labelled: bool, skip: bool) -> Parsed:
+    rows = RowCollector(columns, labelled=labelled, skip=skip)
+    document, rows.finite = json_rows.load(body)
+    if json_rows.is_one_sample(document):
+        rows.add(document)
+        return rows.parsed(single=True)
+    if rows.finite and type(document) in (list, dict):
+        read = json_plain.read_samples if type(document) is list else json_plain.read_lists
+        if parsed := read(document, columns, labelled=labelled):
+            return parsed
+    for sample in document if type(document) is list else json_rows.samples_of(document, "x"):
+        rows.add(sample)
+    return rows.parsed()
+
+
+def read_ndjson(body: bytes, columns: Columns, labelled: bool, skip: bool) -> Parsed:
+    lines = body.split(b"\n")
+    if parsed := read_plain_lines(list(filter(bytes.strip, lines)), columns, labelled):
+        return parsed
+    rows = RowCollector(columns, labelled=labelled, skip=skip)
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            rows.add_line(line, number)
+    return rows.parsed()
+
+
+def read_plain_lines(lines: list[bytes], columns: Columns, labelled: bool) -> Parsed | None:
+    batches: list[Batch] = []
+    ids: list[str] = []
+    for start in range(0, len(lines), _ROWS_AT_ONCE):
+        part = json_plain.read_lines(lines[start : start + _ROWS_AT_ONCE], columns, labelled=labelled)
+        if part is None:
+            return None
+        batches.append(part.batch)
+        ids += part.ids or []
+    if not batches or len(ids) not in (0, len(lines)):
+        return None
+    return Parsed(concatenate(batches), ids=ids or None)
 
 
 def body_notes(parsed: Parsed) -> dict[str, Any]:

@@ -13,12 +13,13 @@ from tricklefit.errors import Invalid, NotFound
 from tricklefit.replies import Accepted, FitResult, LabelsAccepted
 from tricklefit.schema import FitOptions, SamplesOptions, WaitOptions
 from tricklefit.store import catalog
-from tricklefit.store.pending import Labels, Pending
-from tricklefit.store.queue import Write
+from tricklefit.store.pending import Labels
+from tricklefit.store.queue import Receipt, Write
 from tricklefit_service import openapi
 from tricklefit_service.bodies.labels import read_labels
 from tricklefit_service.bodies.reading import body_notes, read_rows
-from tricklefit_service.calls import Call, Reply
+from tricklefit_service.calls import JSON, Call, Reply
+from tricklefit_service.pooling import plain_row
 from tricklefit_service.routing import MODEL, HotRoute, Name, TheCall, TheService, needs, new_router
 from tricklefit_service.served import Served
 from tricklefit_service.service import Service, check_repeat, digest_of
@@ -40,13 +41,21 @@ def queued_write(reply: type[Any], **documentation: Any) -> dict[str, Any]:
     }
 
 
-async def _read_samples(
-    service: Service, call: Call, name: str, options: SamplesOptions
-) -> tuple[Served, Parsed, Write]:
+async def _open(service: Service, call: Call, name: str, options: WaitOptions) -> tuple[bytes, Served]:
     body = await call.body(service.settings.max_body_bytes)
-    served = await service.models.get(name)
     if options.wait:
         service.check_room_to_wait()
+    return body, await service.models.get(name)
+
+
+async def _queue_pooled(served: Served, parsed: Parsed) -> list[Receipt]:
+    last, halted, *_ = await served.queue.append(Write(parsed.batch))
+    return [Receipt(position, halted) for position in range(last - len(parsed.batch) + 1, last + 1)]
+
+
+async def _read_samples(
+    call: Call, body: bytes, served: Served, options: SamplesOptions
+) -> tuple[Parsed, Write]:
     parsed = await read_rows(body, call.media_type, served.columns, options)
     if options.shuffle:
         parsed.batch = parsed.batch.take(np.random.default_rng(_SHUFFLE_SEED).permutation(len(parsed.batch)))
@@ -54,7 +63,7 @@ async def _read_samples(
     if key := call.idempotency_key:
         meaning = options.model_dump(exclude={"wait", "timeout"}, exclude_defaults=True)
         write.key, write.digest = key, digest_of(body, type(options).__name__, meaning)
-    return served, parsed, write
+    return parsed, write
 
 
 @router.post(f"{MODEL}/samples", **queued_write(Accepted, requestBody=openapi.SAMPLES_BODY))
@@ -62,7 +71,13 @@ async def add_samples(
     service: TheService, call: TheCall, name: Name, options: Annotated[SamplesOptions, Query()]
 ) -> Reply:
     """Queue samples, all or none. Once acknowledged they are on disk, and are learned exactly once."""
-    served, parsed, write = await _read_samples(service, call, name, options)
+    body, served = await _open(service, call, name, options)
+    row = plain_row(body) if call.media_type == JSON and not call.idempotency_key else None
+    if row and (receipt := await served.pool("samples", _queue_pooled).submit(row)):
+        service.counters.add("samples_accepted")
+        return await service.acknowledge(call, served, receipt, options, {"accepted": 1})
+
+    parsed, write = await _read_samples(call, body, served, options)
     receipt = await served.queue.append_samples(write)
     accepted = len(parsed.batch.numbers)
     if receipt.first_digest is None:
@@ -79,11 +94,8 @@ async def add_labels(
     service: TheService, call: TheCall, name: Name, options: Annotated[WaitOptions, Query()]
 ) -> Reply:
     """Join labels to the predictions made with their ids, and queue the samples. Each id gets a status."""
-    body = await call.body(limits.CONTROL_BODY_BYTES)
-    served = await service.models.get(name)
-    pending = pending_of(served)
-    if options.wait:
-        service.check_room_to_wait()
+    body, served = await _open(service, call, name, options)
+    pending = served.pending
     labels = Labels(*read_labels(body, served.columns))
     if key := call.idempotency_key:
         labels.key, labels.digest = key, digest_of(body, "labels")
@@ -98,18 +110,13 @@ async def add_labels(
     )
 
 
-def pending_of(served: Served) -> Pending:
-    if served.pending is None:
-        raise Invalid('ids need a model created with "late_labels"', code="no_late_labels").at(field="id")
-    return served.pending
-
-
 @router.post(f"{MODEL}/fit", **queued_write(FitResult, requestBody=openapi.SAMPLES_BODY))
 async def fit(
     service: TheService, call: TheCall, name: Name, options: Annotated[FitOptions, Query()]
 ) -> Reply:
     """Run epochs over one set until the rule converges, in turn with the queue."""
-    served, parsed, write = await _read_samples(service, call, name, options)
+    body, served = await _open(service, call, name, options)
+    parsed, write = await _read_samples(call, body, served, options)
     if not len(parsed.batch):
         raise Invalid("a fit needs at least one sample", code="no_samples")
     if options.trace and served.columns.strings:

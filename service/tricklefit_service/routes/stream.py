@@ -9,12 +9,14 @@ import xxhash
 from fastapi import Query
 
 from tricklefit import limits
+from tricklefit.batch import Batch
 from tricklefit.errors import Overloaded, TricklefitError, UnsupportedFormat
 from tricklefit.replies import Accepted
 from tricklefit.schema import WaitOptions
 from tricklefit.store.queue import Receipt, Write
 from tricklefit_service import openapi
 from tricklefit_service.bodies.json_rows import RowCollector, long_line
+from tricklefit_service.bodies.reading import read_plain_lines
 from tricklefit_service.calls import JSON, NDJSON, Call, Reply
 from tricklefit_service.routes.samples import queued_write
 from tricklefit_service.routing import MODEL, Name, TheCall, TheService, new_router
@@ -26,7 +28,7 @@ Lines = list[tuple[int, bytes]]
 """Lines that are not blank, each with its number."""
 
 _PATIENCE_WITH_BACKLOG_SECONDS = 5
-_LINES_AT_ONCE = 256
+_QUICK_LINES = 256
 
 
 @router.post(
@@ -86,36 +88,38 @@ class _Stream:
                 if self._seen == self.accepted and self._stored != self._digest(self._seen, self._hash):
                     raise key_reused()
                 continue
-            rows, fault = await self._read(lines)
-            if await self._append(rows, lines[: rows.rows]):
+            batch, fault = (
+                await asyncio.to_thread(self._read, lines) if len(lines) > _QUICK_LINES else self._read(lines)
+            )
+            if await self._append(batch, lines[: len(batch)]):
                 if fault:
                     raise fault
                 return
 
     async def finish(self) -> Receipt:
         if self._receipt is None:
-            await self._append(RowCollector(self._served.columns, labelled=True), [])
+            await self._append(self._read([])[0], [])
         if self._seen < self.accepted:
             raise key_reused()
         assert self._receipt is not None
         return self._receipt
 
-    async def _read(self, lines: Lines) -> tuple[RowCollector, TricklefitError | None]:
+    def _read(self, lines: Lines) -> tuple[Batch, TricklefitError | None]:
         """The rows before the first bad line, and its error."""
+        if parsed := read_plain_lines([line for _, line in lines], self._served.columns, labelled=True):
+            return parsed.batch, None
         rows = RowCollector(self._served.columns, labelled=True, first_row=self._seen)
         try:
-            for place, (number, line) in enumerate(lines, 1):
+            for number, line in lines:
                 rows.add_line(line, number)
-                if place % _LINES_AT_ONCE == 0:
-                    await asyncio.sleep(0)
         except TricklefitError as fault:
-            return rows, fault
-        return rows, None
+            return rows.parsed().batch, fault
+        return rows.parsed().batch, None
 
-    async def _append(self, rows: RowCollector, lines: Lines) -> bool:
+    async def _append(self, batch: Batch, lines: Lines) -> bool:
         """False if the key shows that an earlier request got further."""
         total, new_hash = self._seen + len(lines), self._hash_with(lines)
-        write = Write(rows.parsed().batch, self._key, self._digest(total, new_hash), self._stored)
+        write = Write(batch, self._key, self._digest(total, new_hash), self._stored)
         self._receipt = await self._append_patiently(write)
         if self._receipt.first_digest is None:
             self._service.counters.add("samples_accepted", amount=len(lines))

@@ -17,8 +17,16 @@ def records(batch: Batch, chosen: Floats, lineage: int, scores: Floats) -> list[
     """A record starts with its row's size and the row, so that the store can compare rows."""
     served = np.empty((len(batch), SCORES + scores.shape[1]))
     served[:, CHOSEN], served[:, LINEAGE], served[:, SCORES:] = chosen, lineage, scores
-    rows = (row.numbers.tobytes() + row.lengths.tobytes() + row.chars.tobytes() for row in batch.split(1))
-    return [_SIZE.pack(len(row)) + row + tail.tobytes() for row, tail in zip(rows, served, strict=True)]
+    fixed = np.hstack([batch.numbers.view(np.uint8), batch.lengths.view(np.uint8)])
+    chars, ends = batch.chars.tobytes(), np.cumsum(batch.lengths.sum(axis=1)).tolist()
+    rows = (
+        head + chars[start:end] for head, start, end in zip(_rows_of(fixed), [0, *ends], ends, strict=False)
+    )
+    return [_SIZE.pack(len(row)) + row + tail for row, tail in zip(rows, _rows_of(served), strict=True)]
+
+
+def _rows_of(matrix: np.ndarray) -> list[bytes]:
+    return list(matrix.view(f"V{matrix[0].nbytes}").reshape(-1).tolist())
 
 
 def join(columns: Columns, kept: Sequence[bytes]) -> Batch:

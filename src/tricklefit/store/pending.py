@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tricklefit.batch import Batch
 from tricklefit.columns import Columns, Targets
 from tricklefit.core import served
@@ -149,7 +147,6 @@ class Pending:
         return {id_: value for id_, value in zip(ids, values, strict=True) if value is not None}
 
     def _batch(self, records: list[bytes], labels: list[Label]) -> Batch:
-        batch, targets = served.join(self._columns, records), Targets(self._columns)
-        codes = {label: targets.code(label) for label in dict.fromkeys(labels)}
-        batch.targets, batch.labels = np.array([codes[label] for label in labels], np.float64), targets.labels
+        batch = served.join(self._columns, records)
+        Targets(self._columns).fill(batch, labels)
         return batch

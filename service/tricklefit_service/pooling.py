@@ -1,0 +1,52 @@
+"""Requests of one row that arrive together are read and handled as one batch.
+
+That is safe because neither learning nor predicting depends on batching. It is only ever a short cut: if one row
+is at fault, nothing is done for any, and each request goes the ordinary way to get its own answer.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+import orjson
+
+from tricklefit.batch import Parsed
+from tricklefit.columns import Columns
+from tricklefit.errors import Invalid
+from tricklefit.store.grouping import Grouper
+from tricklefit_service.bodies.json_plain import read_samples
+
+Answer = TypeVar("Answer")
+
+LARGEST_BODY = 4096
+
+
+def plain_row(body: bytes) -> dict[str, Any] | None:
+    """The body as an object, if it may well be one row with no more than a label or an id."""
+    if len(body) > LARGEST_BODY or b"[[" in body:
+        return None
+    try:
+        sample = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        return None
+    return sample if type(sample) is dict and len(sample) <= 2 else None
+
+
+class Pool(Generic[Answer]):
+    def __init__(
+        self, columns: Columns, handle: Callable[[Parsed], Awaitable[Sequence[Answer]]], *, labelled: bool
+    ) -> None:
+        """`handle` answers each row, or raises `Invalid` having done nothing."""
+        self._columns, self._handle, self._labelled = columns, handle, labelled
+        self._grouper = Grouper(self._run)
+
+    def submit(self, sample: dict[str, Any]) -> asyncio.Future[Answer | None]:
+        return self._grouper.submit(sample, LARGEST_BODY)
+
+    async def _run(self, samples: list[dict[str, Any]]) -> Sequence[Answer | None]:
+        try:
+            if parsed := read_samples(samples, self._columns, labelled=self._labelled):
+                return await self._handle(parsed)
+        except Invalid:
+            pass
+        return [None] * len(samples)
