@@ -1,5 +1,6 @@
 """Three shards and several workers."""
 
+import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,8 @@ from tests.faults.stored_bytes import StoredModel
 from tests.support.main_job import AND, assert_knows_and, connect, expect, post_until_taken, teach_and
 from tests.support.redis_servers import RedisCluster, RedisServer
 from tests.support.system import System
+from tricklefit.errors import Unavailable
+from tricklefit.store.connection import Connection
 
 NAMES = [f"model-{number}" for number in range(12)]
 
@@ -79,3 +82,22 @@ def test_a_worker_that_joins_takes_its_share(tmp_path):
         assert [worker.stop() for worker in system.workers] == [0, 0]
     shares = [json.loads(worker.log.splitlines()[-1])["learned"] for worker in system.workers]
     assert min(shares) > sum(shares) / 10
+
+
+def test_messages_find_another_shard_when_theirs_dies(tmp_path):
+    def publishers() -> list[RedisServer]:
+        running = [node for node in cluster.nodes if node.running]
+        return [node for node in running if "cmdstat_publish" in node.call("INFO", "commandstats")]
+
+    async def publish_past_a_death() -> None:
+        connection = Connection(cluster.url)
+        await connection.publish("workers", "")
+        publishers()[0].kill()
+        with pytest.raises(Unavailable):
+            await connection.publish("workers", "")
+        await connection.publish("workers", "")
+        await connection.close()
+
+    with RedisCluster(tmp_path) as cluster:
+        asyncio.run(publish_past_a_death())
+        assert len(publishers()) == 1

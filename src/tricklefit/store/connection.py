@@ -104,7 +104,11 @@ class Connection:
 
     async def publish(self, channel: str, message: str) -> None:
         async with self._guarded(0) as servers:
-            await (await self._live_hub(servers)).publish(self.channel_prefix + channel, message)
+            try:
+                await (await self._live_hub(servers)).publish(self.channel_prefix + channel, message)
+            except BaseException:
+                self._hub = None
+                raise
 
     async def listen(
         self, handlers: dict[str, Callable[[str], None]], on_subscribed: Callable[[], Awaitable[None]]
