@@ -7,6 +7,7 @@ import pytest
 from tests.support.fake import AND, Handle, fake_deployment, refusal
 from tests.support.waiting import wait_until
 from tricklefit.core import packing
+from tricklefit.errors import Unavailable
 from tricklefit.store import catalog, leases
 from tricklefit.store.connection import Connection
 from tricklefit.store.replica import Replica
@@ -141,6 +142,22 @@ def test_a_worker_with_a_good_copy_mends_damaged_state(app):
     newcomer = Handle(app.add_api(), "m")
     wait_until(lambda: newcomer.post("predict", {"x": [1, 1]}).status_code == 200, "the state is mended")
     assert (newcomer.weights(), newcomer.get()["state"]) == (([1, 1], -1), "idle")
+
+
+def test_a_good_copy_outlasts_a_claim_that_fails(app, monkeypatch):
+    model, claim, failed = app.create(), leases.claim, []
+    model.learn(AND)
+    rewrite_stream(app, "state", lambda _, fields: flipped(fields))
+
+    async def fail_once(*args):
+        if not failed:
+            failed.append(True)
+            raise Unavailable("no reply")
+        return await claim(*args)
+
+    monkeypatch.setattr(leases, "claim", fail_once)
+    assert model.learn(AND)["position"] == 8
+    assert failed
 
 
 def test_without_a_good_copy_the_model_waits_for_a_restore(app):

@@ -30,13 +30,8 @@ log = logging.getLogger(__name__)
 
 
 async def take_turn(workshop: Workshop, ref: ModelRef) -> None:
-    copy = workshop.take_copy(ref)
     try:
-        lease = await leases.claim(copy.replica, workshop.settings.lease_seconds)
-        if lease is None:
-            workshop.put_back(copy)
-        else:
-            await Turn(workshop, copy, lease).run()
+        await _claim_and_work(workshop, workshop.take_copy(ref))
     except ModelGone:
         pass
     except LeaseLost:
@@ -45,6 +40,19 @@ async def take_turn(workshop: Workshop, ref: ModelRef) -> None:
         # The lease runs out, and then the turn is taken again from what is stored.
         workshop.counters.add("turns", "failed")
         log.warning("a turn failed: %s", error, extra={"model_id": ref.id})
+
+
+async def _claim_and_work(workshop: Workshop, copy: Copy) -> None:
+    try:
+        lease = await leases.claim(copy.replica, workshop.settings.lease_seconds)
+    except Unavailable:
+        # The copy is untouched, and may be the only good one if Redis comes back damaged.
+        workshop.put_back(copy)
+        raise
+    if lease is None:
+        workshop.put_back(copy)
+    else:
+        await Turn(workshop, copy, lease).run()
 
 
 class Turn:
