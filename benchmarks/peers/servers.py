@@ -36,11 +36,11 @@ def _serving(server: Server, port: int, probe: str) -> Iterator[str]:
         yield f"http://127.0.0.1:{port}"
 
 
-def asgi_app(name: str, folder: Path):
+def asgi_app(name: str, folder: Path, http: str = "httptools"):
     """`name` is an app in river_app.py."""
     server = Server([], folder / f"{name}.log")
     port = server.reserve_port()
-    options = f"--host 127.0.0.1 --port {port} --loop uvloop --http httptools --lifespan off --no-access-log"
+    options = f"--host 127.0.0.1 --port {port} --loop uvloop --http {http} --lifespan off --no-access-log"
     options += " --no-proxy-headers --no-server-header --no-date-header"
     app = f"benchmarks.peers.river_app:{name}"
     server.command = [sys.executable, "-m", "uvicorn", app, "--app-dir", str(_ROOT), *options.split()]

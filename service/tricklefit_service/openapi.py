@@ -17,9 +17,7 @@ IDEMPOTENCY_KEY = {
     "description": "Makes a repeat of this write safe.",
     "schema": {"type": "string", "minLength": 1, "maxLength": 200},
 }
-NDJSON_BODY = {
-    NDJSON: {"schema": {"type": "string"}, "example": '{"x": [1, 1], "y": 1}\n{"x": [1, -1], "y": -1}\n'}
-}
+NDJSON_BODY = {NDJSON: {"schema": BINARY["schema"] | {"description": "One JSON object a line."}}}
 
 _LABEL = {"type": ["number", "string", "boolean"]}
 _VALUE = {"type": ["number", "string", "boolean", "null"]}
@@ -54,7 +52,7 @@ SAMPLES_BODY = request_body(
 )
 ROWS_BODY = request_body(
     _one_or_many({"x": _ROW, "id": _ID}, ["x"], {"x": [1, -1]}, {"x": [[1, 1], [1, -1]]})
-    | {NDJSON: {"schema": {"type": "string"}}}
+    | NDJSON_BODY
     | TABLE_BODIES
 )
 LABELS_BODY = request_body(_one_or_many({"id": _ID, "y": _LABEL}, ["id", "y"], {"id": "order-17", "y": 1}))

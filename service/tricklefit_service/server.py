@@ -16,10 +16,9 @@ from tricklefit.store.connection import Connection
 from tricklefit_service.access import check_exposure
 from tricklefit_service.app import create_app
 from tricklefit_service.gate import Gate
+from tricklefit_service.protocol import KEEP_ALIVE_SECONDS, Protocol
 
 _GRACE_SECONDS = 5
-# Longer than clients keep an idle connection, so that they never send on one that is just being closed.
-_KEEP_ALIVE_SECONDS = 75
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +32,7 @@ def serve(settings: Settings) -> None:
         factory=True,
         workers=settings.processes,
         loop="uvloop",
-        http="httptools",
+        http=Protocol,
         ws="none",
         lifespan="on",
         log_config=None,
@@ -41,7 +40,7 @@ def serve(settings: Settings) -> None:
         proxy_headers=False,
         server_header=False,
         date_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_GRACE_SECONDS,
         timeout_worker_healthcheck=30,
     )
