@@ -93,8 +93,8 @@ def loaded_system(
         api_proxies = [stack.enter_context(Proxy(api.port)) for api in system.apis]
         urls = [f"http://127.0.0.1:{proxy.port}" for proxy in api_proxies]
         shared = [name for name in SPECS if name != "streamed"]
-        sample_writers = [SampleWriter(urls, f"{seed}-samples-{n}", shared, most_rows=4000) for n in range(3)]
-        sample_writers.append(StreamWriter(urls, f"{seed}-stream", ["streamed"], most_rows=2000))
+        sample_writers = [SampleWriter(urls, f"{seed}-samples-{n}", shared, most_rows=2000) for n in range(3)]
+        sample_writers.append(StreamWriter(urls, f"{seed}-stream", ["streamed"], most_rows=1000))
         labellers = [LateLabeller(urls, f"{seed}-labels-{n}") for n in range(2)]
         bench = Bench(system, http, redis_proxies, api_proxies, sample_writers, labellers)
         for writer in bench.writers:

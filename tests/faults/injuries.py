@@ -17,6 +17,8 @@ from tests.support.redis_servers import RedisCluster
 from tricklefit.store import scripts
 from tricklefit.store.connection import REPLY_SECONDS
 
+TAKE_SECONDS = {"kill -9 of a worker", "kill -9 of an API process", "Redis frozen past the reply limit"}
+
 
 class Injuries:
     def __init__(self, bench: Bench, seed: int) -> None:

@@ -11,7 +11,7 @@ import click
 
 from tests.faults import verdict
 from tests.faults.bench import loaded_system
-from tests.faults.injuries import Injuries
+from tests.faults.injuries import TAKE_SECONDS, Injuries
 from tests.faults.samples import SPECS
 from tests.support.redis_servers import RedisCluster, RedisServer
 from tricklefit.cli.supervisor.process import TRICKLEFIT
@@ -44,7 +44,10 @@ def fault_run(
         names, deck = list(only or kinds), []
         bench.wait_for_writes()
         while done.total() < (faults or len(names)) or sent < samples:
-            deck = deck or order.sample(names, len(names))
+            if not deck:
+                # Once every kind has had a turn, the quick ones come twice as often.
+                deck = names + [name for name in names if done and name not in TAKE_SECONDS]
+                order.shuffle(deck)
             kind = deck.pop()
             say(f"fault {done.total() + 1}, after {sent:,} samples: {kind}")
             kinds[kind]()

@@ -23,7 +23,7 @@ DURABLE_CONFIG = {
     "save": "",
     # Every sample passes through the log, so Redis's default of 64 MB would fork several times a second in a
     # bulk load. A larger size makes a restart slower; docs/operations.md has the figures.
-    "auto-aof-rewrite-min-size": "512mb",
+    "auto-aof-rewrite-min-size": "384mb",
     # Packed floats do not compress, and trying slows each rewrite of the log.
     "rdbcompression": "no",
 }
@@ -48,13 +48,13 @@ class PrivateRedis:
         return f"unix://{quote(str(self.socket_path))}"
 
     def answers(self) -> bool:
-        """False also while the data is loading."""
+        """True also while it loads its data, so that the other processes can start meanwhile."""
         try:
             with socket.socket(socket.AF_UNIX) as connection:
                 connection.settimeout(1)
                 connection.connect(str(self.socket_path))
                 connection.sendall(b"PING\r\n")
-                return connection.recv(64).startswith(b"+PONG")
+                return bool(connection.recv(64))
         except OSError:
             return False
 

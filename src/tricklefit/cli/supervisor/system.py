@@ -40,7 +40,7 @@ def run_system(settings: Settings, data_dir: Path | None, redis_memory: str | No
                 say(f"Data   {folder}\nRedis  {redis.release}, private, at {redis.socket_path}")
                 children.append(Child("redis", redis.command, pass_fds=[redis.lock_fd], quiet=True))
                 stack.callback(_stop, children[:1])
-                _wait_for(redis.answers, children, "Redis is loading its data.")
+                _wait_for(redis.answers, children)
                 chosen["redis_url"] = redis.url
 
             env = _environment(chosen | {"port": address.port})
@@ -89,7 +89,7 @@ def _environment(settings: dict[str, object]) -> dict[str, str]:
     return env
 
 
-def _wait_for(ready: Callable[[], bool], children: list[Child], explanation: str) -> None:
+def _wait_for(ready: Callable[[], bool], children: list[Child], explanation: str = "") -> None:
     explain_at = time.monotonic() + EXPLAIN_AFTER_SECONDS
     while not ready():
         for child in children:
