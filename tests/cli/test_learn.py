@@ -101,7 +101,7 @@ def test_bad_rows_can_be_left_out(run, name, small_pieces):
     save([*ROWS[:250], "1,1\n", *ROWS[251:]])
     result = run("learn", name, "data.csv", "--on-error", "skip")
     assert result.stdout.startswith("Learned 299 rows.")
-    assert "Left out 1 bad row:\n  line 252: the row has 2 cells" in result.stderr
+    assert "Left out 1 bad row:\n  line 252: the header has 3 cells and this row 2" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,13 @@ def test_nan_is_missing_once_it_is_declared_as_the_message_says():
     assert np.isnan(labelled(text, columns_of(["a"], missing=["NaN", -200])).batch.numbers).all()
 
 
+def test_a_number_in_another_dress_is_read_or_refused_but_never_called_missing():
+    assert labelled("a;y\n\N{MINUS SIGN}3,5;1\n", NUMBERS).batch.numbers.tolist() == [[-3.5]]
+    for cell in ("(3.5)", "3.5-", "12 kg", "$4"):
+        with pytest.raises(Invalid, match=r"^row 0, line 2, field 'a': .*write digits with no unit"):
+            labelled(f"a,y\n{cell},1\n", NUMBERS)
+
+
 def test_a_stated_encoding_is_used():
     parsed = labelled(CLEAN.encode("utf-16"), COLUMNS, encoding="utf-16")
     assert bits(parsed.batch) == bits(labelled(CLEAN, COLUMNS).batch)

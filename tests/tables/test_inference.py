@@ -105,6 +105,15 @@ def test_the_header_is_found_without_a_model(text):
     )
 
 
+def test_spellings_that_look_alike_are_pointed_out():
+    found = survey("plan,flag,y\nfree,true,yes\nFree,TRUE,yes.\n").inspection()
+    assert [column.warning for column in found.columns] == [
+        "'free' and 'Free' count as different values",
+        None,
+        "'yes' and 'yes.' count as different values",
+    ]
+
+
 def test_choices_override_what_is_inferred():
     found = survey("y,ID,a\n1,1,5\n0,2,6\n", target="Y").inspection({"id": "category"}, ["a"], "regression")
     assert (found.features, found.target, found.task) == ({"ID": "category"}, "y", "regression")

@@ -137,3 +137,6 @@ def _create(client: Client, name: str, inferred: Inspection, spec: dict[str, Any
         note(f"  taken as missing: {listed(inferred.missing)}")
     if left_out:
         note(f"  left out: {left_out}")
+    for column in inferred.columns:
+        if column.warning:
+            note(f"Warning: in {column.name!r}, {column.warning}.")

@@ -98,7 +98,7 @@ class CsvSource:
 
         def refuse_ragged(row: int) -> NoReturn:
             raise Invalid(
-                f"the row has {ragged[row]} cells and the header {len(self.names)}; "
+                f"the header has {len(self.names)} cells and this row {ragged[row]}; "
                 f"a value with {self._separator!r} in it needs quotes",
                 code="ragged_row",
             )

@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 
 from tricklefit import limits
 from tricklefit.schema import FeatureType
+from tricklefit.tables.binding import folded
 from tricklefit.tables.cells import FLOAT, STRING
 from tricklefit.tables.numbers import ANY_NUMBER
-from tricklefit.values import words_of
+from tricklefit.values import key_of, words_of
 
 DATES, IDS, EMPTY = "dates or times", "an id for each row", "no values"
 
@@ -74,6 +75,16 @@ def markers_among_numbers(values: pa.Array, untyped: bool) -> tuple[str, ...] | 
     if not untyped or _share(others, ANY_NUMBER) <= 0.5 or _share(others, r"^0\d+$") > 0:
         return None
     return tuple(values.filter(is_marker).unique().to_pylist())
+
+
+def look_alikes(values: pa.Array) -> tuple[str, str] | None:
+    """Two spellings that are different categories or labels, though they are likely meant as one."""
+    seen: dict[str, str] = {}
+    for value in values.unique().to_pylist() if values.type == STRING else []:
+        first = seen.setdefault(folded(value).rstrip("."), value)
+        if key_of(first) != key_of(value):
+            return first, value
+    return None
 
 
 def _counts_rows(values: pa.Array) -> bool:

@@ -15,7 +15,7 @@ from tricklefit.schema import FeatureType, InspectOptions, Task
 from tricklefit.tables.binding import bind
 from tricklefit.tables.cells import Budget, is_readable, plain
 from tricklefit.tables.csv_source import CsvSource
-from tricklefit.tables.guessing import DATES, Guess, filled, guess, markers_among_numbers
+from tricklefit.tables.guessing import DATES, Guess, filled, guess, look_alikes, markers_among_numbers
 from tricklefit.tables.reading import open_table
 from tricklefit.values import Label, key_of
 
@@ -163,11 +163,14 @@ class Survey:
 
     def _described(self, place: int, found: Guess) -> InspectedColumn:
         examples = self._samples[place].unique()[:3].to_pylist() if place in self._samples else []
+        is_keyed = place in self._samples and (found.type == "category" or place == self._target)
+        twins = look_alikes(self._samples[place]) if is_keyed else None
         return InspectedColumn(
             name=self._names[place],
             type=found.type,
             left_out=found.left_out,
             examples=[str(value)[:80] for value in examples],
+            warning=twins and f"{shown(twins[0])} and {shown(twins[1])} count as different values",
         )
 
     def _refuse_numbers_as_names(self) -> None:

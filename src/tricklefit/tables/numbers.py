@@ -21,7 +21,7 @@ _THOUSANDS_OR_FRACTION = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 
 def _spelling(decimal: str, grouped: bool) -> str:
     whole = rf"(\d+|[1-9]\d{{0,2}}({_GROUP_MARKS[decimal]}\d{{3}})+)" if grouped else r"\d+"
-    return rf"^[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?$"
+    return rf"^[-+\x{{2212}}]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?$"
 
 
 ANY_NUMBER = f"{_spelling('.', True)}|{_spelling(',', True)}"
@@ -71,7 +71,7 @@ class NumberReader:
         if cells.type != STRING:
             return cells.cast(FLOAT, safe=False)
 
-        text = pc.utf8_trim_whitespace(cells)
+        text = _tidied(cells)
         is_number = pc.match_substring_regex(text, _spelling(self._decimal, bool(self._stated_decimal)))
         missing = self._columns.missing_keys if markers else set()
 
@@ -100,9 +100,16 @@ class NumberReader:
                 code="ambiguous_number",
             )
         fix = f'if it means "missing", create the model with "missing": ["{cell[:40]}"]'
+        if _matches(cell, r"^[^#]*\pN"):
+            fix = "write digits with no unit, and any minus sign first"
         if _matches(cell, r"(?i)^[+-]?(nan|inf|infinity)$"):
             raise Invalid(f"{shown(cell)} is not a finite number; {fix}", code="not_finite")
         raise Invalid(f"expected a number, got {shown(cell)}; {fix}", code="not_a_number")
+
+
+def _tidied(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Some locales export numbers with the typographic minus sign."""
+    return pc.replace_substring(pc.utf8_trim_whitespace(cells), "\N{MINUS SIGN}", "-")
 
 
 def _matches(cell: str, pattern: str) -> bool:
@@ -112,7 +119,7 @@ def _matches(cell: str, pattern: str) -> bool:
 def _has_decimal_commas(texts: Iterable[pa.ChunkedArray]) -> bool:
     """True if some number can only have a decimal comma, and none has a point."""
     found = False
-    for cells in map(pc.utf8_trim_whitespace, texts):
+    for cells in map(_tidied, texts):
         if pc.any(pc.match_substring_regex(cells, r"^[+-]?\d*\.\d+([eE][+-]?\d+)?$")).as_py():
             return False
         if not found:
