@@ -102,12 +102,14 @@ def test_an_error_names_the_row_in_the_callers_data_and_what_was_queued(create, 
         model.learn(shape(rows), Y)
     assert (refused.value.code, refused.value.where["row"]) == ("not_finite", 250)
     assert str(refused.value).startswith("row 250") and str(refused.value).count("row") == 1
-    assert 0 < refused.value.where["accepted"] == model.info().accepted <= 250
+    assert refused.value.where["accepted"] == model.info().accepted <= 250
 
 
-def test_skipped_rows_are_counted_across_batches(create):
-    labels = [None if row % 100 == 99 else 1 for row in range(300)]
-    reply = create(["a", "b"], rule="adaline").learn(X, labels, on_error="skip")
+@pytest.mark.parametrize("shape", [np.array, list, iter])
+@pytest.mark.parametrize("bad_label", [None, -math.inf])
+def test_skipped_rows_are_counted_across_batches(create, shape, bad_label):
+    labels = [bad_label if row % 100 == 99 else 1 for row in range(300)]
+    reply = create(["a", "b"], rule="adaline").learn(shape(X), labels, on_error="skip")
     assert (reply.accepted, reply.rejected, [error.row for error in reply.errors]) == (297, 3, [99, 199, 299])
 
 

@@ -105,6 +105,19 @@ def test_skipping_counts_every_bad_row_and_explains_the_first_hundred():
     assert places == [(1, 3), (2, 4), (4, 7), (5, 8)]
 
 
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (lambda: "1\n" * 200_000, "^row 0, line 2: the header has 2 cells"),
+        (lambda: "1,2\n" + "9" * 9_000_000 + ",2\n1,2\n", "^line 3: a row is longer"),
+        (lambda: ",\n" * 17_000_000, "once decoded"),
+    ],
+)
+def test_a_body_that_would_cost_too_much_is_refused_even_when_skipping(rows, message):
+    with pytest.raises(TricklefitError, match=message):
+        labelled("a,y\n" + rows(), NUMBERS, on_error="skip")
+
+
 def test_predictions_keep_their_place_beside_rows_without_values():
     numbers = unlabelled("a,b\n1,2\n,\n\n3,4\n,\n", columns_of(["a", "b"])).batch.numbers
     np.testing.assert_array_equal(numbers, [[1, 2], [math.nan, math.nan], [3, 4]])

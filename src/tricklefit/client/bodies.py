@@ -58,26 +58,27 @@ def to_json(value: Any) -> bytes:
     except orjson.JSONEncodeError as error:
         raise Invalid(f"cannot send this value: {error.__cause__ or error}", code="wrong_type") from None
     # Infinity is written as null too, and must not pass for a missing value.
-    if b"null" in text and has_infinity(value):
-        raise Invalid("infinity is not a finite number", code="not_finite")
-    return text
+    return orjson.dumps(_infinity_spelled_out(value)) if b"null" in text else text
 
 
 def json_body(value: Any) -> Body:
     return Body(to_json(value))
 
 
-def has_infinity(value: Any) -> bool:
+def _infinity_spelled_out(value: Any) -> Any:
+    """As a number too large for a float, which the service refuses or skips like any other bad value."""
     if isinstance(value, float):
-        return math.isinf(value)
+        return orjson.Fragment(b"1e999") if math.isinf(value) else float(value)
     if value is None or isinstance(value, str | int):
-        return False
-    if isinstance(value, list | tuple | dict):
-        return any(map(has_infinity, value.values() if isinstance(value, dict) else value))
+        return value
+    if isinstance(value, dict):
+        return {name: _infinity_spelled_out(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_infinity_spelled_out(item) for item in value]
     try:
-        return has_infinity(_plain(value))
+        return _infinity_spelled_out(_plain(value))
     except TypeError:
-        return False
+        return value
 
 
 def _plain(value: Any) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from itertools import zip_longest
 from typing import Any
 
-from tricklefit.client.bodies import Body, Rows, has_infinity, json_body
+from tricklefit.client.bodies import Body, Rows, json_body
 from tricklefit.errors import Invalid, shown
 
 FeatureNames = Callable[[], list[str]]
@@ -51,7 +51,7 @@ def prepared(x: Any, beside: dict[str, Any], names: FeatureNames) -> Body | Rows
     def body(start: int, stop: int) -> Body:
         part = {name: _listed(values[start:stop]) for name, values in columns.items()}
         # An empty `x` would be read as one row without values.
-        return _located_json(part if stop > start else [], zip(*part.values(), strict=True), start)
+        return json_body(part if stop > start else [])
 
     return Rows(len(rows), body)
 
@@ -65,8 +65,7 @@ def samples(data: Any) -> Body | Rows:
     items = _listed(data)
 
     def body(start: int, stop: int) -> Body:
-        part = [sample(item) for item in items[start:stop]]
-        return _located_json(part, part, start)
+        return json_body([sample(item) for item in items[start:stop]])
 
     return Rows(len(items), body)
 
@@ -110,11 +109,3 @@ def _listed(values: Any) -> list[Any]:
         if hasattr(values, method):
             return list(getattr(values, method)())
     return list(values)
-
-
-def _located_json(value: Any, rows: Iterable[Any], start: int) -> Body:
-    try:
-        return json_body(value)
-    except Invalid as error:
-        row = next((row for row, cells in enumerate(rows, start) if has_infinity(cells)), None)
-        raise error.at(row=row if error.code == "not_finite" else None) from None

@@ -6,6 +6,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import httpx2
 from pydantic import BaseModel, ValidationError
@@ -67,6 +68,8 @@ class Transport:
             base_url=address,
             headers={"Authorization": f"Bearer {api_key.strip()}"} if api_key else {},
             timeout=httpx2.Timeout(timeout + _REPLY_MARGIN_SECONDS, connect=10),
+            # Well before the service closes an idle connection, which could cut off a request.
+            limits=httpx2.Limits(keepalive_expiry=2),
             # A proxy named in the environment could not reach this machine's loopback.
             trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),
         )
@@ -92,7 +95,7 @@ class Transport:
     ) -> httpx2.Response:
         """A request that may have arrived is repeated only if it is a GET, is `repeatable` or has a `key`."""
         repeatable = repeatable or method == "GET" or key is not None
-        headers = {"Idempotency-Key": key} if key else {}
+        headers = {"Idempotency-Key": quote(key, safe=":")} if key else {}
         if body:
             headers["Content-Type"] = body.media_type
             query = {**query, **body.options}

@@ -21,6 +21,8 @@ from tricklefit.tables.layout import find_layout
 from tricklefit.tables.records import Records, as_utf8, count_lines
 
 _BLOCK_BYTES = limits.MIB
+# Past this the body is refused even with `on_error=skip`, since each costs a call into Python.
+_MOST_RAGGED_ROWS = 100_000
 _TOTALS = re.compile(rb'"?(grand total|totals?|sum):?"?[,;\t|]', re.IGNORECASE)
 _records_for = lru_cache(Records)
 
@@ -59,6 +61,7 @@ class CsvSource:
         """`key` is the column of labels or ids. Without one, predictions are matched to rows by their order,
         so a row of empty cells between others is kept."""
         self._keep_gaps = key is None
+        self._check_size(places)
         with suppress(pa.ArrowInvalid):
             table = self._parse(
                 pa.py_buffer(self._text)[self._start :],
@@ -94,7 +97,7 @@ class CsvSource:
 
         def note_ragged(row: csv.InvalidRow) -> str:
             ragged[row.number - 1] = row.actual_columns
-            return "skip"
+            return "skip" if len(ragged) <= _MOST_RAGGED_ROWS else "error"
 
         def refuse_ragged(row: int) -> NoReturn:
             raise Invalid(
@@ -103,15 +106,24 @@ class CsvSource:
                 code="ragged_row",
             )
 
+        self._check_size(places)
         # The library needs one record at least, and passes over empty lines.
         tidy = bytearray(b"\n")
-        for record in self._rows():
-            if record.end() - record.start() > limits.LINE_BYTES:
-                line = self._first_line + count_lines(self._text[self._start : record.start()])
-                raise TooLarge(f"a row is longer than {limits.LINE_BYTES} bytes").at(line=line)
-            tidy += record[0]
+        if self._records.may_have_blanks(self._text, self._start):
+            for record in self._rows():
+                tidy += record[0]
+        else:
+            tidy += memoryview(self._text)[self._start :]
         with decoding("CSV"):
-            table = self._parse(pa.py_buffer(tidy), places, on_ragged=note_ragged, null_values=[])
+            try:
+                table = self._parse(pa.py_buffer(tidy), places, on_ragged=note_ragged, null_values=[])
+            except pa.ArrowInvalid:
+                if len(ragged) > _MOST_RAGGED_ROWS:
+                    faults = Faults(max(ragged) + 1, self._lines_of)
+                    faults.add(np.array([min(ragged)]), None, refuse_ragged)
+                    raise faults.first(1)[0] from None
+                self._refuse_long_row()
+                raise
         faults = Faults(table.num_rows + len(ragged), self._lines_of)
         if ragged:
             Budget().spend(8 * (table.num_rows + len(ragged)) * table.num_columns)
@@ -120,6 +132,17 @@ class CsvSource:
             table = table.take(pa.array(np.cumsum(~absent) - 1, mask=absent))
             faults.add(np.flatnonzero(absent), None, refuse_ragged)
         return self._checked(table, places, faults)
+
+    def _check_size(self, places: Sequence[int]) -> None:
+        """An empty cell is one byte of text and eight of memory."""
+        if 8 * len(self._text) > limits.DECODED_BYTES:
+            Budget().spend(8 * (len(places) + len(self._unnamed)) * count_lines(self._text))
+
+    def _refuse_long_row(self) -> None:
+        for record in self._rows():
+            if record.end() - record.start() > limits.LINE_BYTES:
+                line = self._first_line + count_lines(self._text[self._start : record.start()])
+                raise TooLarge(f"a row is longer than {limits.LINE_BYTES} bytes").at(line=line)
 
     def _parse(
         self, data: pa.Buffer, places: Sequence[int], on_ragged: Any = None, **convert: Any

@@ -59,13 +59,21 @@ class Records:
         self._sound_quotes = re.compile(rb'(?:[^"]++|%s(?:%s)|(?<=[^%s\r\n])")*+' % (cell_start, sound, mark))
         self._padded_quote = re.compile(rb"%s%s(%s)" % (cell_start, padding, open_ended))
         self._blank = re.compile(rb"(?:[ \t%s]|(?<!\A)\"\"|\"\"(?=%s))*+[\r\n]*+" % (mark, mark))
+        self._blankish = {
+            end: re.compile(rb'%s[ \t"%s]++(?![^\r\n])' % (end, mark)) for end in (b"", b"\n", b"\r")
+        }
         record = rb"(?:%s%s%s|[^%s\r\n]++|%s)++" % (cell_start, padding, open_ended, mark, mark)
         self._record = re.compile(record + rb"(?:\r\n?|\n|\Z)")
+        self._record_or_empty = re.compile(self._record.pattern + rb"|\r\n?|\n")
         self._plain_record = re.compile(rb"[^\r\n]++(?:\r\n?|\n|\Z)")
 
     def each(self, text: bytes, start: int = 0) -> Iterator[re.Match[bytes]]:
         """The records with their line ends, without empty lines."""
         return (self._record if b'"' in text else self._plain_record).finditer(text, start)
+
+    def split(self, text: bytes) -> list[bytes]:
+        """The records and the empty lines, which together are the whole text."""
+        return self._record_or_empty.findall(text) if b'"' in text else text.splitlines(keepends=True)
 
     def whole_length(self, text: bytes) -> int:
         """The length of the leading records that are sure to be whole, where more text is to follow."""
@@ -78,6 +86,14 @@ class Records:
     def is_blank(self, record: bytes) -> bool:
         """Nothing but separators, spaces and empty cells. A lone `""` is how one missing value is written."""
         return self._blank.fullmatch(record) is not None
+
+    def may_have_blanks(self, text: bytes, start: int = 0) -> bool:
+        """A quick test that is never wrong when it says no. Empty lines do not count."""
+        ends = (b"\n", b"\r") if b"\r" in text else (b"\n",)
+        # One search for each line end, since a pattern that starts with a single byte is found far faster.
+        return bool(self._blankish[b""].match(text, start)) or any(
+            self._blankish[end].search(text, start) for end in ends
+        )
 
     def quotes_pair_up(self, text: bytes) -> bool:
         """A quick proof that all quoting is regular: quotes alternate between opening and closing a cell."""

@@ -98,17 +98,14 @@ class CsvFile(TextFile):
     def _numbered_records(self, size: int) -> Iterator[pa.Table]:
         line = self._first_line
         for text, _ in self._blocks(size, None):
-            records, lines, counted_to = [], [], 0
-            for record in self._records.each(text):
-                line += count_lines(text[counted_to : record.start()])
-                counted_to = record.start()
-                if not self._records.is_blank(record[0]):
-                    records.append(record[0].rstrip(b"\r\n") + b"\n")
-                    lines.append(line)
-            line += count_lines(text[counted_to:])
-            yield pa.table(
-                {"record": pa.array(records, pa.large_binary()), "line": np.array(lines, np.int64)}
-            )
+            records = self._records.split(text)
+            spans = list(map(count_lines, records)) if b'"' in text else [1] * len(records)
+            lines = line + np.cumsum([0, *spans])[:-1]
+            line += count_lines(text)
+            if not text.endswith((b"\n", b"\r")):
+                records[-1] += b"\n"
+            table = pa.table({"record": pa.array(records, pa.large_binary()), "line": lines})
+            yield table.filter([not blank for blank in map(self._records.is_blank, records)])
 
     def _locate_shuffled(self, text: bytes, lines: Any, where: dict[str, Any]) -> dict[str, int]:
         if "line" in where:
