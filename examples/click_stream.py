@@ -13,7 +13,7 @@ from tricklefit import Client
 
 CLICK_RATES = {"shoes": 0.30, "books": 0.20, "tools": 0.10}
 WAIT_SECONDS, CLICK_DELAY_SECONDS = 1.0, 0.2
-VIEWS_PER_TICK, TICK_SECONDS, TICKS = 40, 0.01, 500
+VIEWS_PER_TICK, TICK_SECONDS, TICKS = 60, 0.01, 300
 rng = random.Random(0)
 
 with Client() as client:

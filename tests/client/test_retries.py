@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from tests.support.ports import ReservedPort
-from tests.support.proxy import Proxy
+from tests.support.proxy import LostReply, Proxy
 from tricklefit import Client, Overloaded, QueueWarning, TimedOut, TricklefitError, Unavailable
 from tricklefit.client import transport
 
@@ -17,9 +17,11 @@ def test_a_lost_reply_never_learns_twice(create, live_url):
     model = create(1, rule="adaline")
     with Proxy(urlsplit(live_url).port) as proxy, Client(f"http://127.0.0.1:{proxy.port}") as flaky:
         flaky.model(model.name).info()
-        proxy.lose_replies(2, b"/samples")
+        traps = [LostReply(b"/samples"), LostReply(b"/samples")]
+        for trap in traps:
+            proxy.set_trap(trap)
         reply = flaky.model(model.name).learn([[1], [2]], [1, 2])
-        assert proxy.replies_lost == 2
+        assert all(trap.sprung for trap in traps)
     assert (reply.accepted, reply.position, model.info().accepted) == (2, 2, 2)
 
 
