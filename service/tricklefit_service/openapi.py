@@ -38,10 +38,13 @@ def request_body(content: dict[str, Any]) -> dict[str, Any]:
     return {"required": True, "content": content}
 
 
+_SAMPLE = {"x": _ROW, "y": _LABEL, "weight": {"type": "number", "minimum": 0}}
+_ONE_LINE = {"type": "object", "properties": _SAMPLE, "description": "Read as NDJSON all the same."}
+STREAM_BODY = request_body(NDJSON_BODY | {JSON: {"schema": _ONE_LINE}})
 TABLE_BODIES = dict.fromkeys(sorted(MEDIA_TYPES), BINARY)
 SAMPLES_BODY = request_body(
     _one_or_many(
-        {"x": _ROW, "y": _LABEL, "weight": {"type": "number", "minimum": 0}},
+        _SAMPLE,
         ["x", "y"],
         {"x": [1, -1], "y": -1},
         {"x": {"x1": 1, "x2": 1}, "y": 1, "weight": 2},

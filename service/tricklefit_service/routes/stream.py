@@ -31,9 +31,7 @@ _PATIENCE_WITH_BACKLOG_SECONDS = 5
 _QUICK_LINES = 256
 
 
-@router.post(
-    f"{MODEL}/stream", **queued_write(Accepted, requestBody=openapi.request_body(openapi.NDJSON_BODY))
-)
+@router.post(f"{MODEL}/stream", **queued_write(Accepted, requestBody=openapi.STREAM_BODY))
 async def stream_samples(
     service: TheService, call: TheCall, name: Name, options: Annotated[WaitOptions, Query()]
 ) -> Reply:
