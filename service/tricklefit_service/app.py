@@ -7,7 +7,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from tricklefit.settings import Settings
-from tricklefit_service import openapi
+from tricklefit_service import dashboard, openapi
 from tricklefit_service.gate import Gate, internal_error
 from tricklefit_service.problems import handle_framework_errors
 from tricklefit_service.routes import (
@@ -24,7 +24,19 @@ from tricklefit_service.routes import (
 )
 from tricklefit_service.service import Service
 
-ROUTE_MODULES = (models, samples, trials, stream, predictions, reports, life_cycle, inspect, keys, system)
+ROUTE_MODULES = (
+    models,
+    samples,
+    trials,
+    stream,
+    predictions,
+    reports,
+    life_cycle,
+    inspect,
+    keys,
+    system,
+    dashboard,
+)
 
 
 def create_app(settings: Settings) -> Gate:
@@ -39,6 +51,7 @@ def create_app(settings: Settings) -> Gate:
         summary="Models that keep learning from a stream of labelled samples.",
         version=version("tricklefit"),
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,

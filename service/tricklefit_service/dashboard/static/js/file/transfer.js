@@ -1,0 +1,59 @@
+// What the file view asks of the service. The page never parses a file itself.
+
+import { modelPath, post, remove } from "../api.js";
+import { tricklefit } from "../shell.js";
+
+// The service's default limit on a body.
+const LARGEST_BYTES = 64 << 20;
+const HEAD_BYTES = 4 << 20;
+const NEWLINE = 10;
+
+async function head(file, encoding) {
+  const bytes = new Uint8Array(await file.slice(0, HEAD_BYTES).arrayBuffer());
+  const end = bytes.lastIndexOf(NEWLINE) + 1 || bytes.length;
+  return file.slice(0, encoding === "utf-16" ? end + (end % 2) : end);
+}
+
+/** Of a file that is too large to send, only the start is inspected. */
+export async function inspect(file, query, signal) {
+  const tooLarge = file.size > LARGEST_BYTES;
+  const csv = tooLarge ? await head(file, query.encoding) : file;
+  return { ...(await post("v1/inspect", { query, csv, signal })), tooLarge };
+}
+
+/** Makes the model and queues the file, all or none. */
+export async function learn(file, inspection, { name, task, types, csvOptions, markers, skipBadRows }) {
+  const { target, classes, sorted_by_label: sorted } = inspection;
+  const features = Object.fromEntries([...types].filter(([, type]) => type));
+  const missing = [...new Set([...inspection.missing, ...markers])];
+  const spec = { name, task, features, missing, classes: task === "binary" ? classes : undefined };
+  const model = await post("v1/models", { json: spec });
+  const query = {
+    ...csvOptions,
+    target,
+    shuffle: sorted && task !== "regression",
+    on_error: skipBadRows ? "skip" : null,
+  };
+  try {
+    return [model, await post(modelPath(name, "/samples"), { query, csv: file })];
+  } catch (error) {
+    // Nothing was queued, so the model would only block its name. After an outage, the rows may have been.
+    if (error.isOutage)
+      error.message += ` The model ${name} was made: see whether it has the rows before trying again.`;
+    else await remove(modelPath(name)).catch(() => {});
+    throw error;
+  }
+}
+
+/** The same job for the command line, which sends a file of any size in pieces and can resume. */
+export function learnCommand(file, inspection, { name, task, types, csvOptions, markers, skipBadRows }) {
+  const changed = inspection.columns.filter((column) => (column.type ?? "") !== (types.get(column.name) ?? ""));
+  const options = [
+    task !== inspection.task && ["--task", task],
+    changed.map(({ name }) => (types.get(name) ? ["--type", `${name}=${types.get(name)}`] : ["--ignore", name])),
+    Object.entries(csvOptions).map(([option, value]) => value && [`--${option}`, value]),
+    markers.map((marker) => ["--missing", marker]),
+    skipBadRows && ["--on-error", "skip"],
+  ];
+  return tricklefit("learn", name, file.name, "--target", inspection.target, ...options.flat(2).filter(Boolean));
+}
