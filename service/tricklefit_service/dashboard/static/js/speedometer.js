@@ -5,8 +5,7 @@ const WINDOW_MS = 4000;
 /** Returns a function that takes each new count and gives the rate, or null until there are two. */
 export function speedometer() {
   let readings = [];
-  return (learned) => {
-    const now = performance.now();
+  return (learned, now = performance.now()) => {
     // A count only falls when the name now belongs to a new model.
     if (learned < readings.at(-1)?.learned) readings = [];
     readings.push({ now, learned });

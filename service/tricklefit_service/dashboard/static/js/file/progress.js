@@ -17,7 +17,7 @@ function rejectedCard({ rejected, errors }) {
 
 export function progressStep(signal, { name, task }, receipt, onAnother) {
   const bar = h("progress", { "aria-label": "Rows learned", max: receipt.accepted || 1, value: 0 });
-  const [title, detail, trouble] = [h("span", { role: "status" }, `Learning ${name}`), h("span"), h("div")];
+  const [title, detail, trouble] = [h("span", { "aria-live": "polite" }, `Learning ${name}`), h("span"), h("div")];
   const curve = curveCard(signal, task);
   const speedAt = speedometer();
   const finished = new AbortController();

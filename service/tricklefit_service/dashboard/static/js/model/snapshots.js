@@ -17,7 +17,7 @@ export function snapshotsCard(signal, name, onRestore, onChange) {
   async function restore({ id, samples }) {
     const loss =
       `The model goes back to what it knew at ${counted(samples, "sample")}. ` +
-      "What it has learned since is lost, unless you take a snapshot first.";
+      "What it has learned since is lost, unless a snapshot holds it.";
     if (!(await confirmLoss("Restore this snapshot?", loss, "Restore snapshot"))) return;
     const { position, warning } = await post(modelPath(name, "/restore"), { json: { snapshot: id } });
     if (warning) return toast(`The restore is queued. ${sentence(warning)}`, "warn");
