@@ -13,7 +13,7 @@ from tricklefit import Client
 
 CLICK_RATES = {"shoes": 0.30, "books": 0.20, "tools": 0.10}
 WAIT_SECONDS, CLICK_DELAY_SECONDS = 1.0, 0.2
-VIEWS_PER_TICK, TICK_SECONDS, TICKS = 60, 0.01, 300
+VIEWS_PER_TICK, TICK_SECONDS, TICKS = 60, 0.01, 500
 rng = random.Random(0)
 
 with Client() as client:
@@ -41,9 +41,9 @@ with Client() as client:
             model.label(clicks, wait=False)
             time.sleep(TICK_SECONDS)
 
-        # Judged while traffic flows. Once it stops, the last window brings only "no click", and the model
-        # leans that way until traffic returns.
+        # Judged in mid-stream. The first window brings only clicks; once traffic stops, the last brings only
+        # "no click", and the model leans that way until traffic returns.
         print(f"true click rate: {fmean(CLICK_RATES.values()):.3f}")
-        print(f"mean predicted probability: {fmean(served[-len(served) // 3 :]):.3f}")
+        print(f"mean predicted probability: {fmean(served[len(served) // 3 :]):.3f}")
     finally:
         model.delete()

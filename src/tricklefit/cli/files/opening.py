@@ -36,10 +36,10 @@ def is_regular(path: str) -> bool:
 @contextmanager
 def open_data(path: str, expected: list[str], **csv_options: Any) -> Iterator[DataFile]:
     """`expected` holds column names that help to find a CSV's header."""
+    codec = checked_encoding(csv_options.pop("encoding", None))
     options = CsvOptions(**csv_options)
     with ExitStack() as stack:
         file: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
-        codec = checked_encoding(options.encoding)
         if codec != "utf-8" or not is_regular(path):
             # Files are read more than once, and cut as UTF-8.
             file = _copy(file, stack.enter_context(TemporaryFile()), codec)
