@@ -1,0 +1,118 @@
+import shlex
+
+from playwright.sync_api import expect
+
+from tests.dashboard.tabs import button, choose_file, traces
+from tests.support.fake import Handle
+
+CITIES = ["Oslo", "<i>Bergen</i>"]
+
+
+def rents(rows=60, faulty=None):
+    lines = [
+        f"{row},{'big' if row == faulty else 20 + row},{CITIES[row % 2]},{500 + 7.5 * row}"
+        for row in range(rows)
+    ]
+    return "\n".join(["id,area,<u>city</u>,rent", *lines, ""])
+
+
+def learn(page):
+    button(page, "Learn").click()
+    expect(page.get_by_role("heading", name="has learned the file")).to_be_visible()
+
+
+def test_a_dropped_file_is_learned_with_the_users_choices(visit, http, name):
+    page = visit("file")
+    page.get_by_text("Drop a CSV file here").wait_for()
+    dropped = page.evaluate_handle(
+        "([name, text]) => { const drop = new DataTransfer(); drop.items.add(new File([text], name)); return drop }",
+        [f"{name}.csv", rents()],
+    )
+    page.dispatch_event(".drop", "drop", {"dataTransfer": dropped})
+    expect(page.get_by_label("Type of id")).to_have_value("")
+    expect(page.get_by_label("Type of <u>city</u>")).to_have_value("category")
+    expect(page.get_by_label("It predicts")).to_have_value("regression")
+    expect(page.get_by_text(CITIES[1])).to_be_visible()
+
+    page.get_by_label("Type of area").select_option("category")
+    page.get_by_label("Target").select_option("<u>city</u>")
+    expect(page.get_by_label("It predicts")).to_have_value("binary")
+    learn(page)
+
+    expect(page.get_by_role("progressbar")).to_have_js_property("position", 1)
+    assert traces(page, "Learning curve")[0]["x"][-1] == 60
+    info = Handle(http, name).get()
+    assert (info["learned"], info["features"]) == (60, {"area": "category", "rent": "number"})
+    assert sorted(info["classes"]) == sorted(CITIES)
+
+
+def test_a_file_sorted_by_label_is_shuffled(visit, http, name):
+    page = visit("file")
+    choose_file(
+        page, f"{name}.csv", "size,kind\n" + "".join(f"{row}.5,{'abc'[row // 40]}\n" for row in range(120))
+    )
+    expect(page.get_by_text("its rows are shuffled")).to_be_visible()
+    learn(page)
+    assert Handle(http, name).get()["metrics"]["baselines"]["last_label"] < 0.6
+
+
+def test_a_fault_shows_its_line_and_column_and_can_be_left_out(visit, http, name):
+    page = visit("file", refusals=[422])
+    choose_file(page, f"{name}.csv", rents(faulty=30))
+    button(page, "Learn").click()
+    expect(page.locator("main").get_by_role("alert")).to_contain_text(
+        "Line 32, column “area”: Expected a number"
+    )
+    assert http.get(f"/v1/models/{name}").status_code == 404
+
+    page.get_by_label("Leave out rows with faults").check()
+    learn(page)
+    expect(page.get_by_role("table", name="Rows left out").get_by_role("cell")).to_contain_text(
+        ["32", "area", "'big'"]
+    )
+    assert Handle(http, name).get()["learned"] == 59
+
+
+def test_the_format_can_be_put_right(visit, http, name):
+    page = visit("file", refusals=[400])
+    choose_file(page, f"{name}.csv", rents(faulty=30).replace("Oslo", "Tromsø").encode("cp1252"))
+    expect(page.locator("main").get_by_role("alert")).to_contain_text("Line 2")
+    page.get_by_label("Encoding").select_option("cp1252")
+    expect(page.get_by_text("Tromsø")).to_be_visible()
+    page.get_by_label("More values that mean missing").fill("big")
+    learn(page)
+    assert Handle(http, name).get()["learned"] == 60
+
+
+def test_a_taken_name_leaves_its_model_alone(visit, create, name):
+    model = create()
+    page = visit("file", refusals=[409])
+    choose_file(page, f"{name}.csv", rents())
+    button(page, "Learn").click()
+    expect(page.locator("main").get_by_role("alert")).to_contain_text(name)
+    assert model.get()["rule"] == "perceptron"
+
+
+def test_a_file_past_the_body_limit_gets_a_command(visit, live_url, tmp_path):
+    path = tmp_path / "it's large.csv"
+    with path.open("w") as file:
+        file.write(rents())
+        file.truncate(65 << 20)
+    page = visit("file")
+    page.locator("input[type=file]").set_input_files(path)
+    page.get_by_label("Type of area").select_option("")
+
+    expect(button(page, "Learn")).to_be_hidden()
+    words = [
+        "tricklefit",
+        "learn",
+        "it-s-large",
+        path.name,
+        "--target",
+        "rent",
+        "--ignore",
+        "area",
+        "--url",
+        live_url,
+    ]
+    assert shlex.split(page.locator(".command code").inner_text()) == words
