@@ -25,7 +25,10 @@ def server_tls(folder: Path) -> dict[str, object]:
     return {"tls_cert_file": own, "tls_key_file": own, "tls_ca_cert_file": folder / "ca.pem"}
 
 
-@pytest.mark.parametrize("topology", [RedisServer, RedisCluster, SentinelGroup])
+@pytest.mark.parametrize(
+    "topology",
+    [RedisServer, *(pytest.param(one, marks=pytest.mark.slow) for one in (RedisCluster, SentinelGroup))],
+)
 def test_the_main_job_over_tls_with_a_password(tmp_path, topology):
     options = (
         f"ssl_ca_certs={quote(str(tmp_path / 'ca.pem'))}&ssl_certfile={quote(str(tmp_path / 'own.pem'))}"

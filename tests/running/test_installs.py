@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tests.support.main_job import teach_and
 from tests.support.processes import HttpServer
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
@@ -20,7 +22,11 @@ def run(*command: object) -> None:
 def run_main_job(command: list[object], folder: Path) -> None:
     server = HttpServer([], folder / "elsewhere" / "up.log", data_dir=folder / "data")
     server.command = list(map(str, command))
-    with server:
+    with closing(server):
+        # A first start compiles, which a busy machine can stretch to minutes.
+        server.start()
+        wait_until(lambda: server.is_ready() or not server.running, "it is ready", seconds=900)
+        server.wait_for_workers(1)
         teach_and(server.url)
         assert server.stop() == 0
 
