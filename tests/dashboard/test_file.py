@@ -116,3 +116,14 @@ def test_a_file_past_the_body_limit_gets_a_command(visit, live_url, tmp_path):
         live_url,
     ]
     assert shlex.split(page.locator(".command code").inner_text()) == words
+
+
+def test_the_target_can_be_named_when_the_last_column_will_not_do(visit):
+    page = visit("file", refusals=[422])
+    rows = "".join(f"{['Oslo', 'OSLO', 'Bergen'][row % 3]},{row}.5,\n" for row in range(30))
+    choose_file(page, "rents.csv", f"city,rent,notes\n{rows}")
+    expect(page.locator("main").get_by_role("alert")).to_contain_text("'notes' has no labels")
+    page.get_by_label("Target").fill("rent")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("combobox", name="Target")).to_have_value("rent")
+    expect(page.get_by_role("row").filter(has_text="city")).to_contain_text("'OSLO' and 'Oslo'")

@@ -24,7 +24,9 @@ def test_a_classifier_shows_its_curve_marks_weights_and_matrix(visit, create, na
 
     page = visit(f"models/{name}")
     expect(stat(page, "Recent accuracy")).to_have_text(f"{report['metrics']['recent']['accuracy']:.1%}")
-    expect(card(page, "Learning curve").get_by_role("img", name=re.compile(r"[1-9] snapshot"))).to_be_visible()
+    expect(
+        card(page, "Learning curve").get_by_role("img", name=re.compile(r"[1-9] snapshot"))
+    ).to_be_visible()
     curve = {trace["name"]: trace for trace in traces(page, "Learning curve")}
     for title, field in {"Model": "model", "Majority class": "naive", "Last label": "last_label"}.items():
         assert curve[title]["y"][:-1] == [point[field] for point in report["history"][:-2]]

@@ -13,7 +13,7 @@ export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   const element = build(document.createElement(tag), attributes, rest);
-  element.classList.add(...classes);
+  for (const name of classes) element.classList.add(name);
   return element;
 }
 

@@ -50,7 +50,7 @@ export function bars(items, format = signed) {
       "li",
       h(
         "span.name",
-        { title: [item.name, item.tag].filter(Boolean).join(" → ") },
+        { title: [item.name, item.tag].filter(Boolean).join(" ") },
         h("bdi", item.name),
         item.tag && h("small", item.tag),
       ),

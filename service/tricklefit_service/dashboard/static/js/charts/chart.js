@@ -32,6 +32,7 @@ function baseLayout({ xaxis, yaxis, ...layout }, colours, family) {
     gridcolor: colours.line,
     zeroline: false,
     automargin: true,
+    separatethousands: true,
     ticklabelstandoff: 6,
     ...own,
   });

@@ -25,15 +25,16 @@ function lines(history, measure, colours) {
     const text = y.map(measure.format);
     return { name, x, y, text, mode, line, marker: { color: line.color }, hovertemplate: "%{text}", ...more };
   };
+  const faint = { opacity: 0.65 };
   const area = { fill: "tozeroy", fillcolor: colours["accent-soft"] };
   return [
     trace("Model", "model", { color: colours.accent, width: 2.5 }, area),
-    trace(measure.naiveName, "naive", { color: colours.muted, width: 1.25 }),
-    trace("Last label", "last_label", { color: colours.muted, width: 1.25, dash: "dot" }),
+    trace(measure.naiveName, "naive", { color: colours.muted, width: 1.25 }, faint),
+    trace("Last label", "last_label", { color: colours.muted, width: 1.25, dash: "dot" }, faint),
   ];
 }
 
-/** Events are drawn along the top edge, on an axis of their own, each with a line down to the time axis. */
+/** Events are drawn along the top edge, on an axis of their own. Automatic ones are many, so they get less ink. */
 function marks(name, events, describe, symbol, color) {
   const x = events.map((event) => event.samples);
   const trace = {
@@ -43,12 +44,14 @@ function marks(name, events, describe, symbol, color) {
     yaxis: "y2",
     text: events.map(describe),
     mode: "markers",
-    marker: { symbol, color, size: 10 },
+    marker: { symbol: events.map((event) => (event.automatic ? `${symbol}-open` : symbol)), color, size: 9 },
     cliponaxis: false,
     hovertemplate: "%{text}",
   };
   const line = { color, width: 1, dash: "4px,4px" };
-  const shapes = x.map((at) => ({ type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: MARK_HEIGHT, line }));
+  const shapes = events
+    .filter((event) => !event.automatic)
+    .map(({ samples: at }) => ({ type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: MARK_HEIGHT, line }));
   return { trace, shapes };
 }
 

@@ -14,17 +14,15 @@ const TYPES = [
 ];
 
 export function columnTable({ columns, target }, types, onChange) {
-  function row({ name, examples, left_out: leftOut }) {
+  function row({ name, examples, left_out: leftOut, warning }) {
     const onchange = (event) => onChange(name, event.target.value);
     const picker = () => select(TYPES, types.get(name), { "aria-label": `Type of ${name}`, onchange });
+    const chips = examples.map((example) => h("span.chip", { title: example }, example));
     return h(
       "tr",
       h("th.wrap", { scope: "row" }, name),
       h("td", name === target ? badge("Target", "accent") : [picker(), leftOut && h("small", sentence(leftOut))]),
-      h(
-        "td.examples",
-        examples.map((example) => h("span.chip", { title: example }, example)),
-      ),
+      h("td.examples", chips, warning && h("p.caution", sentence(warning))),
     );
   }
 

@@ -6,38 +6,11 @@ import { bytes, counted } from "../format.js";
 import { card, notice, placeholder } from "../panels.js";
 import { newestOnly } from "../poll.js";
 import { columnTable } from "./columns.js";
+import { dialectFields } from "./dialect.js";
 import { fileFailure } from "./faults.js";
 import { inspect, learn, learnCommand } from "./transfer.js";
 
 const TASKS = { binary: "One of two classes", multiclass: "One of many classes", regression: "A number" };
-const CSV_OPTIONS = {
-  separator: [
-    "Separator",
-    [
-      ["", "Find out"],
-      [",", "Comma"],
-      [";", "Semicolon"],
-      ["\t", "Tab"],
-      ["|", "Bar"],
-    ],
-  ],
-  decimal: [
-    "Decimal mark",
-    [
-      ["", "Find out"],
-      [".", "Point"],
-      [",", "Comma"],
-    ],
-  ],
-  encoding: [
-    "Encoding",
-    [
-      ["", "UTF-8"],
-      ["cp1252", "Windows-1252"],
-      ["utf-16", "UTF-16"],
-    ],
-  ],
-};
 
 const nameFor = (file) =>
   file.name
@@ -62,15 +35,17 @@ export function reviewStep(signal, file, { onCancel, onQueued }) {
     title: "Letters, digits, and _ . -",
     oninput: showEnding,
   });
-  const [target, task] = [select([], "", { onchange: read }), select([], "", { onchange: showEnding })];
+  const targetList = select([], "", { onchange: () => read(targetList.value) });
+  // Stands in when the file cannot be read with its last column as the target, so that no columns are known.
+  const targetName = h("input", { placeholder: "The column's name", onchange: () => read(targetName.value) });
+  const target = h("div", field("Target", targetList));
+  const task = select([], "", { onchange: showEnding });
   const skipBadRows = h("input", { type: "checkbox", onchange: showEnding });
-  const formats = Object.entries(CSV_OPTIONS).map(([option, [label, choices]]) => {
-    const picker = select(choices, "", { onchange: () => read({ keepTarget: option === "decimal" }) });
-    return { option, picker, element: field(label, picker) };
-  });
-  const markers = h("input", { placeholder: "unknown, -999", oninput: showEnding });
-  const formatFields = [...formats.map(({ element }) => element), field("More values that mean missing", markers)];
-  const format = h("details", h("summary", "CSV format"), h("div.fields", formatFields));
+  // The other options can change what the columns are called.
+  const dialect = dialectFields(
+    (option) => read(option === "decimal" ? targetList.value : targetName.value),
+    showEnding,
+  );
   const submit = h("button.button.primary", "Learn");
   const [size, columns, notes, verdict, ending] = [h("span"), h("div"), h("ul.remarks"), h("div"), h("div")];
   const nextSignal = newestOnly(signal);
@@ -78,7 +53,6 @@ export function reviewStep(signal, file, { onCancel, onQueued }) {
   const overrides = new Map();
   let inspection;
 
-  const csvOptions = () => Object.fromEntries(formats.map(({ option, picker }) => [option, picker.value]));
   const types = () =>
     new Map(
       inspection.columns
@@ -89,26 +63,24 @@ export function reviewStep(signal, file, { onCancel, onQueued }) {
     name: name.value,
     task: task.value,
     types: types(),
-    csvOptions: csvOptions(),
-    markers: markers.value
-      .split(",")
-      .map((marker) => marker.trim())
-      .filter(Boolean),
+    csvOptions: dialect.options(),
+    markers: dialect.markers(),
     skipBadRows: skipBadRows.checked,
   });
 
-  async function read({ keepTarget = true } = {}) {
+  async function read(wantedTarget) {
     const signal = nextSignal();
     inspection = null;
     setEnabled(submit, false);
     fill(verdict);
     fill(notes);
     try {
-      inspection = await inspect(file, { ...csvOptions(), target: keepTarget ? target.value : null }, signal);
+      inspection = await inspect(file, { ...dialect.options(), target: wantedTarget }, signal);
       showInspection();
     } catch (error) {
       if (signal.aborted) return;
       fill(columns, placeholder("No columns to show."));
+      if (!targetList.length && !targetName.isConnected) fill(target, field("Target", targetName));
       showFailure(error);
     }
     showEnding();
@@ -117,26 +89,27 @@ export function reviewStep(signal, file, { onCancel, onQueued }) {
   function showInspection() {
     const tasks = Object.keys(TASKS).filter((kind) => kind !== "binary" || inspection.task === "binary");
     const option = (chosen, value, label = value) => h("option", { value, selected: value === chosen }, label);
-    fill(
-      target,
-      inspection.columns.map((column) => option(inspection.target, column.name)),
-    );
+    const names = inspection.columns.map((column) => option(inspection.target, column.name));
+    fill(targetList, names);
     fill(
       task,
       tasks.map((kind) => option(inspection.task, kind, TASKS[kind])),
     );
+    if (!targetList.isConnected) fill(target, field("Target", targetList));
     const rows = inspection.tooLarge ? [] : [counted(inspection.rows, "row")];
     size.textContent = [...rows, counted(inspection.columns.length, "column"), bytes(file.size)].join(" · ");
-    fill(
-      columns,
-      columnTable(inspection, types(), (column, type) => showEnding(overrides.set(column, type))),
-    );
+    fill(columns, columnTable(inspection, types(), override));
     fill(notes, remarks(inspection));
     setEnabled(submit, true);
   }
 
+  function override(column, type) {
+    overrides.set(column, type);
+    showEnding();
+  }
+
   function showFailure(error) {
-    format.open ||= /\b(separator|decimal|encoding|missing)\b/.test(error.message);
+    dialect.openIfNamedBy(error);
     const advice = error.status === 413 && h("p.muted", h("code", "tricklefit learn"), " sends a file in pieces.");
     fill(verdict, fileFailure(error), advice);
   }
@@ -165,11 +138,11 @@ export function reviewStep(signal, file, { onCancel, onQueued }) {
   read();
   const settings = form(
     send,
-    field("Target", target),
+    target,
     field("It predicts", task),
     field("Model name", name),
     checkbox("Leave out rows with faults", skipBadRows),
-    format,
+    dialect.element,
     notes,
     verdict,
     ending,

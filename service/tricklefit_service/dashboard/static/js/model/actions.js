@@ -35,7 +35,7 @@ export function modelActions(name, current, onChange, onSnapshot) {
     const { learned, backlog } = current();
     const queued = backlog ? `, the ${counted(backlog, "entry", "entries")} in its queue` : "";
     const loss = `What it learned from ${counted(learned, "sample")}${queued} and its snapshots are lost for good.`;
-    if (!(await confirmLoss(`Delete ${name}?`, loss, "Delete model"))) return;
+    if (!(await confirmLoss(`Delete “${name}”?`, loss, "Delete model"))) return;
     await remove(modelPath(name));
     location.hash = "#/";
     toast(`Deleted ${name}`);

@@ -45,9 +45,10 @@ function oneField(features) {
 function contributionBars({ bias, contributions }) {
   const all = Object.entries(contributions)
     .map(([name, value]) => ({ name, value }))
+    .filter(({ value }) => value)
     .sort((a, b) => Math.abs(b.value) - Math.abs(a.value));
   const rest = all.splice(MOST_CONTRIBUTIONS);
-  const others = { name: `${counted(rest.length, "other")}`, value: rest.reduce((sum, { value }) => sum + value, 0) };
+  const others = { name: counted(rest.length, "other"), value: rest.reduce((sum, { value }) => sum + value, 0) };
   return bars([...all, ...(rest.length ? [others] : []), { name: "Bias", value: bias }]);
 }
 

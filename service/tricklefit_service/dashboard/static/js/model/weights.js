@@ -27,7 +27,7 @@ export function weightsCard(signal, current) {
 
   function list(weights) {
     if (!weights.length) return placeholder("Every weight is still zero.");
-    const tagOf = (item) => (label || item.label == null ? null : String(item.label));
+    const tagOf = (item) => (label || item.label == null ? null : `for ${item.label}`);
     return bars(
       weights.map((item) => ({ name: item.feature, tag: tagOf(item), value: item.weight, size: item.strength })),
     );
