@@ -5,101 +5,99 @@ import math
 import numpy as np
 
 from tricklefit.batch import Floats
-from tricklefit.core.compiled import Cube, InputVector, Kernel, Matrix, Vector, inline
-from tricklefit.core.odds import best_class, sigmoid, softplus
-from tricklefit.core.state import State, require
+from tricklefit.core import calibration, magnitude
+from tricklefit.core.calibration import OFFSET, TEMPERATURE
+from tricklefit.core.compiled import Cube, Kernel, Matrix, Vector, inline
+from tricklefit.core.gaussian import LARGEST_ERROR
+from tricklefit.core.state import State, require, within
 from tricklefit.schema import Task
 
-LOSS, SHARE, TEMPERATURE, CURVATURE, SAMPLES = range(5)
-_REGRESSION, _BINARY, _MULTICLASS = range(3)
-_DECAY = 0.998
+# A candidate's standing starts with its calibration. BEHIND is its loss in excess of the leader's.
+BEHIND, SHARE, RECENT_LOSS = range(calibration.FIELDS, calibration.FIELDS + 3)
+SAMPLES = magnitude.FIELDS
+_REGRESSION, _BINARY, _MULTICLASS, _ANCHORED = range(4)
 _SMALLEST_SHARE = 0.01
-_LARGEST_LOG_LOSS = 10.0
-_REGRESSION_SHARPNESS = 50.0
+_REPORTED_SAMPLES = 500
+_DECAY = 0.998
+# However long a candidate has been worse, this much evidence brings it level.
+_FARTHEST_BEHIND = 10.0
+_DEGREES_OF_FREEDOM, _ERROR_SHARPNESS = 5.0, 0.7
 
 
 @inline
-def _judge_class(standing: Vector, scores: InputVector, target: float, task: int, weight: float) -> float:
-    """A candidate's log loss; also takes a Newton step on its temperature."""
-    temperature = standing[TEMPERATURE]
-    if task == _BINARY:
-        margin = target * scores[0]
-        wrong = sigmoid(-temperature * margin)
-        loss, slope, curvature = (
-            softplus(-temperature * margin),
-            -wrong * margin,
-            wrong * (1 - wrong) * margin**2,
-        )
-    else:
-        own = scores[int(target)]
-        if own == -math.inf:
-            return 0.0
-        highest, total, mean, square = scores[best_class(scores)], 0.0, 0.0, 0.0
-        for output in range(len(scores)):
-            if scores[output] > -math.inf:
-                gap = scores[output] - highest
-                odds = math.exp(temperature * gap)
-                total, mean, square = total + odds, mean + odds * gap, square + odds * gap * gap
-        mean /= total
-        loss = math.log(total) - temperature * (own - highest)
-        slope, curvature = mean - (own - highest), square / total - mean * mean
-    if not loss < _LARGEST_LOG_LOSS:
-        slope, loss = _LARGEST_LOG_LOSS / temperature, _LARGEST_LOG_LOSS
-        curvature = 0.0
-    # The step is taken on the logarithm, which keeps the temperature positive.
-    standing[CURVATURE] = _DECAY * standing[CURVATURE] + weight * curvature * temperature**2
-    move = weight * slope * temperature / (standing[CURVATURE] + 5.0)
-    standing[TEMPERATURE] = min(max(temperature * math.exp(-min(max(move, -0.5), 0.5)), 1e-3), 1e3)
-    return loss
+def _error_loss(error: float, usual: float) -> float:
+    """The log loss under Student's t: the squared error for usual sizes, and little more for outliers."""
+    ratio = min(error / usual, 1e150) if usual else 1.0 * (error > 0)
+    return _ERROR_SHARPNESS * (_DEGREES_OF_FREEDOM + 1) / 2 * math.log1p(ratio * ratio / _DEGREES_OF_FREEDOM)
 
 
 @inline
-def _share_out(standings: Matrix, task: int) -> None:
+def _size(error: float) -> float:
+    return abs(error) if abs(error) < LARGEST_ERROR else LARGEST_ERROR
+
+
+@inline
+def _share_out(standings: Matrix) -> None:
     lowest, total = math.inf, 0.0
-    for candidate in range(len(standings)):
-        lowest = min(lowest, standings[candidate, LOSS])
-    for candidate in range(len(standings)):
-        excess = standings[candidate, LOSS] - lowest
-        if task == _REGRESSION and excess:
-            excess *= _REGRESSION_SHARPNESS / lowest
-        share = math.exp(-excess)
-        standings[candidate, SHARE] = share if share > _SMALLEST_SHARE else 0.0
-        total += standings[candidate, SHARE]
-    for candidate in range(len(standings)):
-        standings[candidate, SHARE] /= total
+    for standing in standings:
+        lowest = min(lowest, standing[BEHIND])
+    for standing in standings:
+        standing[BEHIND] = _DECAY * min(standing[BEHIND] - lowest, _FARTHEST_BEHIND)
+        share = math.exp(-standing[BEHIND])
+        standing[SHARE] = share if share > _SMALLEST_SHARE else 0.0
+        total += standing[SHARE]
+    for standing in standings:
+        standing[SHARE] /= total
 
 
 @Kernel
 def blend_rows(
-    standings: Matrix, scores: Cube, targets: Vector, weights: Vector, task: int, served: Matrix
+    standings: Matrix,
+    notes: Vector,
+    scores: Cube,
+    targets: Vector,
+    weights: Vector,
+    task: int,
+    served: Matrix,
 ) -> None:
-    """Serves each row by the standings before it, then updates them."""
+    """Adds up what each row was served by the standings before it, then updates them."""
     for row in range(len(targets)):
-        weight = min(weights[row], 1.0) if len(weights) else 1.0
-        for output in range(served.shape[1]):
-            served[row, output] = 0.0
+        target, weight = targets[row], weights[row]
+        notes[SAMPLES] += 1
         for candidate in range(len(standings)):
             standing, own = standings[candidate], scores[candidate, row]
-            if standing[SHARE]:
-                for output in range(len(own)):
-                    served[row, output] += standing[SHARE] * standing[TEMPERATURE] * own[output]
+            for output in range(len(own) if standing[SHARE] else 0):
+                served[row, output] += standing[SHARE] * (
+                    standing[TEMPERATURE] * own[output] + standing[OFFSET]
+                )
+        # The first error is the size of the targets, not that of the errors to come.
+        if task == _REGRESSION and notes[SAMPLES] > 1:
+            magnitude.follow(notes, _size(target - served[row, 0]))
+        for candidate in range(len(standings)):
+            standing, own = standings[candidate], scores[candidate, row]
             if task == _REGRESSION:
-                error = abs(targets[row] - own[0])
-                loss = error if error < 1e140 else 1e140
+                shown = _size(target - own[0])
+                loss = _error_loss(shown, notes[magnitude.SIZE])
+            elif task == _BINARY:
+                shown = loss = calibration.judge_binary(standing, own[0], target, weight, notes[SAMPLES])
+            elif task == _MULTICLASS:
+                shown = loss = calibration.judge_softmax(standing, own, int(target), weight, notes[SAMPLES])
             else:
-                loss = _judge_class(standing, own, targets[row], task, weight)
-            standing[LOSS] = _DECAY * standing[LOSS] + weight * loss
-            standing[SAMPLES] = _DECAY * standing[SAMPLES] + weight
-        _share_out(standings, task)
+                shown = loss = calibration.anchor(standing, own[0], target, weight, notes[SAMPLES])
+            standing[BEHIND] += weight * loss
+            standing[RECENT_LOSS] += (shown - standing[RECENT_LOSS]) / min(notes[SAMPLES], _REPORTED_SAMPLES)
+        _share_out(standings)
 
 
 class Blend:
-    def __init__(self, state: State, task: Task, candidates: int) -> None:
-        self._task = ("regression", "binary", "multiclass").index(task)
+    def __init__(self, state: State, task: Task, candidates: int, labels_in_runs: bool) -> None:
+        anchored = labels_in_runs and task == "binary"
+        self._task = _ANCHORED if anchored else ("regression", "binary", "multiclass").index(task)
         self._candidates = candidates
-        standings = np.zeros((candidates, SAMPLES + 1))
+        standings = np.zeros((candidates, RECENT_LOSS + 1))
         standings[:, SHARE], standings[:, TEMPERATURE] = 1 / candidates, 1.0
         self._standings = state.add("blend.standings", standings)
+        self._notes = state.add("blend.notes", np.zeros(SAMPLES + 1))
 
     @property
     def shares(self) -> list[float]:
@@ -111,17 +109,25 @@ class Blend:
         return [standing[SHARE] * standing[TEMPERATURE] for standing in self._standings.data.tolist()]
 
     @property
+    def offset(self) -> float:
+        """What is then added to their sum."""
+        return float(sum(standing[SHARE] * standing[OFFSET] for standing in self._standings.data.tolist()))
+
+    @property
     def losses(self) -> list[float]:
-        """Recent log loss, or absolute error, for one sample."""
-        return [standing[LOSS] / (standing[SAMPLES] or 1) for standing in self._standings.data.tolist()]
+        """For one recent sample: the log loss plus 1 for a wrong class, or the absolute error."""
+        return list(self._standings.data[:, RECENT_LOSS].tolist())
 
     def learn(self, scores: Floats, targets: Floats, weights: Floats) -> Floats:
-        served = np.empty(scores.shape[1:])
-        blend_rows(self._standings.data, scores, targets, weights, self._task, served)
+        served = np.zeros(scores.shape[1:])
+        blend_rows(self._standings.data, self._notes.data, scores, targets, weights, self._task, served)
         return served
 
     def check(self) -> None:
-        standings = self._standings.used
-        require(len(standings) == self._candidates, "the number of candidates")
-        require((standings >= 0).all() and standings[:, TEMPERATURE].all(), "a candidate's standing")
+        standings, notes = self._standings.used, self._notes.used
+        require((len(standings), len(notes)) == (self._candidates, SAMPLES + 1), "the size of the blend")
+        require(within(standings[:, BEHIND:], 0, LARGEST_ERROR), "a candidate's standing")
         require(math.isclose(standings[:, SHARE].sum(), 1), "a candidate's share")
+        require(within(notes[SAMPLES], 0, 2**53), "the blend's count of samples")
+        magnitude.check(notes)
+        calibration.check(standings)

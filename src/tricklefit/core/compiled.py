@@ -41,18 +41,12 @@ InputBytes = Annotated[NDArray[np.uint8], types.Array(types.uint8, 1, "C", reado
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Without numba's runtime there is no reference counting, which would cost more than a narrow update.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def inline(function: Function) -> Function:
-    """A helper for kernels, which does its arithmetic in the order written."""
-    return cast(Function, register_jitable(forceinline=True, fastmath=False, **_OPTIONS)(function))
-
-
-def vectorised(function: Function) -> Function:
-    """A helper whose sums may be regrouped for SIMD. Full fastmath would assume that there is no NaN."""
-    regroup = {"reassoc", "contract"}
-    return cast(Function, register_jitable(forceinline=True, fastmath=regroup, **_OPTIONS)(function))
+    """A helper for kernels."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 class Kernel(Generic[Arguments, Result]):
@@ -107,7 +101,7 @@ def _cache_folder() -> Path:
     digest = xxhash.xxh3_64(numba.__version__.encode())
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         text = source.read_bytes()
-        if b"@inline" in text or b"@Kernel" in text:
+        if any(sign in text for sign in (b"@inline", b"@Kernel", b"intrinsic", b"_record_type")):
             digest.update(text)
     root = Path(os.environ.get("TRICKLEFIT_CACHE_DIR") or platformdirs.user_cache_path("tricklefit"))
     folder = root / "kernels" / digest.hexdigest()

@@ -40,7 +40,7 @@ class Lexicon(NamedTuple):
     sources: Indices
     name_ends: Indices
     names: Bytes
-    index: Indices
+    slots: Indices
     """Open addressing over `keys`: a feature's number plus one, or 0 for a free slot."""
     salt: Hashes
     """Random in each process, so that no input can be made to crowd the index."""
@@ -78,23 +78,23 @@ def _home(key: np.uint64, salt: Hashes, slots: int) -> int:
 @inline
 def _slot(lexicon: Lexicon, key: np.uint64) -> int:
     """Where the key is in the index, or where it would go."""
-    slot = _home(key, lexicon.salt, len(lexicon.index))
-    while lexicon.index[slot] and lexicon.keys[lexicon.index[slot] - 1] != key:
-        slot = (slot + 1) & (len(lexicon.index) - 1)
+    slot = _home(key, lexicon.salt, len(lexicon.slots))
+    while lexicon.slots[slot] and lexicon.keys[lexicon.slots[slot] - 1] != key:
+        slot = (slot + 1) & (len(lexicon.slots) - 1)
     return slot
 
 
 @Kernel
 def index_features(lexicon: Lexicon, first: int) -> None:
     for feature in range(first, lexicon.sizes[FEATURES]):
-        lexicon.index[_slot(lexicon, lexicon.keys[feature])] = feature + 1
+        lexicon.slots[_slot(lexicon, lexicon.keys[feature])] = feature + 1
 
 
 @inline
 def _feature(lexicon: Lexicon, key: np.uint64, source: int, name: InputBytes, grow: bool) -> int:
     """The feature's number, or -1 if it is unknown and stays so."""
     slot, sizes = _slot(lexicon, key), lexicon.sizes
-    if grow and not lexicon.index[slot]:
+    if grow and not lexicon.slots[slot]:
         if sizes[BUDGET_LEFT] < sizes[FEATURE_COST] + len(name):
             sizes[PASSED_OVER] = 1
             return -1
@@ -105,8 +105,8 @@ def _feature(lexicon: Lexicon, key: np.uint64, source: int, name: InputBytes, gr
         sizes[NAME_BYTES] += len(name)
         sizes[BUDGET_LEFT] -= sizes[FEATURE_COST] + len(name)
         lexicon.keys[feature], lexicon.sources[feature] = key, source
-        lexicon.name_ends[feature], lexicon.index[slot] = sizes[NAME_BYTES], feature + 1
-    found: int = lexicon.index[slot] - 1
+        lexicon.name_ends[feature], lexicon.slots[slot] = sizes[NAME_BYTES], feature + 1
+    found: int = lexicon.slots[slot] - 1
     return found
 
 
@@ -199,7 +199,7 @@ def encode_rows(
     cell_starts, sizes, columns = scratch.cell_starts, lexicon.sizes, len(is_text)
     for row in range(first_row, len(lengths)):
         if grow and (
-            sizes[FEATURES] + row_features > min(len(lexicon.keys), len(lexicon.index) // 2)
+            sizes[FEATURES] + row_features > min(len(lexicon.keys), len(lexicon.slots) // 2)
             or sizes[NAME_BYTES] + row_name_bytes > len(lexicon.names)
         ):
             return row

@@ -61,7 +61,7 @@ def _traced_step(model: Model, row: Batch, epoch: int, trace: list[dict[str, Any
     assert row.targets is not None
     if len(trace) >= most:
         return model.learn(row, scored=False)
-    scores = np.zeros((1, model.outputs))
+    scores = np.full((1, model.outputs), model.offset)
     for learner, factor in model.serving():
         learner.add_scores(*model.features(row), factor, scores)
     scores = np.nan_to_num(scores)

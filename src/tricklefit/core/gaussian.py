@@ -1,15 +1,26 @@
-"""A Gaussian belief over an output's weights, which `arow` and `rls` both update.
+"""A Gaussian belief over an output's weights, which `arow`, `bayesian_logistic` and `rls` update.
 
-The covariance is full over the dense weights where the table has room for it, and diagonal (plane 1) for the rest.
+The covariance is full over the dense weights where the table has room for it, and otherwise diagonal.
 """
 
-from tricklefit.core.compiled import InputMatrix, Kernel, Vector, inline, vectorised
+import math
+
+from tricklefit.core.compiled import InputMatrix, Kernel, Matrix, Vector, inline
 from tricklefit.core.encoding import Encoded
 from tricklefit.core.rule import GaussianParams
-from tricklefit.core.table import Output, Sample, Table, add_scaled, check_in, check_out, dot, sample_at
+from tricklefit.core.simd import add_scaled, dot
+from tricklefit.core.state import mark
+from tricklefit.core.table import CELLS, Output, Sample, Table, check_in, check_out, sample_at
 
 VARIANCE = 1
-_LARGEST_ERROR, _LARGEST_VARIANCE = 1e130, 1e140
+LARGEST_ERROR = _LARGEST_VARIANCE = 1e140
+
+
+@inline
+def _prior(feature: int, bias: int, params: GaussianParams) -> float:
+    if feature == bias:
+        return params.bias_variance
+    return params.prior_variance if feature < bias else params.sparse_variance
 
 
 @inline
@@ -18,29 +29,37 @@ def _drift(belief: Output, bias: int, params: GaussianParams) -> None:
     full = len(belief.covariance)
     for feature in range(len(belief.x)):
         variance = belief.covariance[feature, feature] if feature < full else belief.planes[VARIANCE, feature]
-        if variance < params.prior_variance:
-            variance += params.drift + (params.bias_drift if feature == bias else 0.0)
+        gain = params.drift + (params.bias_drift if feature == bias else 0.0)
+        variance = max(variance, min(variance + gain, _prior(feature, bias, params)))
         if feature < full:
             belief.covariance[feature, feature] = variance
         else:
             belief.planes[VARIANCE, feature] = variance
 
 
-@vectorised
+@inline
 def _net_variance(belief: Output) -> float:
     """x·Σx. Leaves Σx in `spare`."""
     full = len(belief.covariance)
     for feature in range(full):
         belief.spare[feature] = dot(belief.covariance[feature], belief.x[:full])
-    variances, gain, rest = belief.planes[VARIANCE, full:], belief.spare[full:], belief.x[full:]
-    for feature in range(len(rest)):
-        gain[feature] = variances[feature] * rest[feature]
+    for feature in range(full, len(belief.x)):
+        belief.spare[feature] = belief.planes[VARIANCE, feature] * belief.x[feature]
     return dot(belief.spare, belief.x)
 
 
 @inline
-def drift_and_measure(belief: Output, sample: Sample, params: GaussianParams) -> float:
-    """The variance of the net after this step's drift."""
+def _reopen(covariance: Matrix, params: GaussianParams) -> None:
+    for feature in range(len(covariance)):
+        for other in range(len(covariance)):
+            covariance[feature, other] = 0.0
+        covariance[feature, feature] = _prior(feature, len(covariance) - 1, params)
+
+
+@inline
+def measure(table: Table, sample: Sample, output: int, slot: int, params: GaussianParams) -> float:
+    """Checks the output out, lets it drift, and returns the variance of its net."""
+    belief = check_out(table, sample, output, slot)
     if params.drift or params.bias_drift:
         _drift(belief, len(sample.numbers), params)
     variance = 0.0
@@ -48,35 +67,57 @@ def drift_and_measure(belief: Output, sample: Sample, params: GaussianParams) ->
         variance = _net_variance(belief)
         if not variance < 0:
             break
-        # Rounding has left the covariance indefinite, so it starts afresh.
-        for feature in range(len(belief.covariance)):
-            for other in range(len(belief.covariance)):
-                belief.covariance[feature, other] = params.prior_variance if feature == other else 0.0
+        # Rounding has left the covariance indefinite.
+        _reopen(belief.covariance, params)
     return variance
 
 
 @inline
 def too_large(error: float, variance: float) -> bool:
-    return not (abs(error) < _LARGEST_ERROR and variance < _LARGEST_VARIANCE)
+    return not (abs(error) < LARGEST_ERROR and 0 <= variance < _LARGEST_VARIANCE)
 
 
 @inline
-def observe(table: Table, sample: Sample, belief: Output, move: float, precision: float) -> None:
-    """After `drift_and_measure`: w += move·Σx and Σ -= precision·Σx(Σx)ᵀ"""
-    full, gain = len(belief.covariance), belief.spare
-    add_scaled(belief.planes[0], gain, move)
+def narrow(covariance: Matrix, gain: Vector, precision: float) -> None:
+    """Σ -= precision·gain·gainᵀ. Overwrites `gain`."""
+    # Both factors take the root, so that rounding keeps the matrix symmetric.
+    root, sign, full = math.sqrt(abs(precision)), math.copysign(1.0, -precision), len(covariance)
+    for feature in range(len(gain)):
+        gain[feature] *= root
     for feature in range(full):
-        row, own = belief.covariance[feature], gain[feature]
-        for other in range(full):
-            # Grouped so that rounding keeps the matrix symmetric.
-            row[other] -= precision * (own * gain[other])
-    variances, rest = belief.planes[VARIANCE, full:], gain[full:]
-    for feature in range(len(rest)):
-        variances[feature] = abs(variances[feature] - precision * rest[feature] * rest[feature])
-    check_in(table, sample, belief)
+        add_scaled(covariance[feature], gain[:full], sign * gain[feature])
+
+
+@inline
+def observe(table: Table, sample: Sample, belief: Output, move: float, precision: float, large: bool) -> None:
+    """After `measure`: w += move·Σx and Σ -= precision·Σx(Σx)ᵀ"""
+    gain, variances = belief.spare, belief.planes[VARIANCE]
+    add_scaled(belief.planes[0], gain, move)
+    narrow(belief.covariance, gain, precision)
+    for feature in range(len(belief.covariance), len(gain)):
+        variances[feature] = abs(variances[feature] - gain[feature] * gain[feature])
+    check_in(table, sample, belief, large)
+
+
+@inline
+def forget(table: Table, params: GaussianParams) -> None:
+    """Back to zero weights and the prior, for a model with one output."""
+    dense, cells = table.weights.dense[0], table.weights.cells
+    bias = dense.shape[1] - 1
+    for feature in range(bias + int(table.bias_input)):
+        dense[0, feature], dense[VARIANCE, feature] = 0.0, _prior(feature, bias, params)
+    _reopen(table.covariance[0], params)
+    for cell in range(table.counters[CELLS]):
+        cells[cell, 0], cells[cell, VARIANCE] = 0.0, params.sparse_variance
+        mark(table.changed_cells, cell)
 
 
 @Kernel
-def net_variances(table: Table, numbers: InputMatrix, sparse: Encoded, out: Vector) -> None:
+def net_variances(
+    table: Table, numbers: InputMatrix, sparse: Encoded, drift: float, bias_drift: float, out: Vector
+) -> None:
+    """What `measure` would return, leaving the belief as it is."""
     for row in range(len(numbers)):
-        out[row] = max(_net_variance(check_out(table, sample_at(numbers, sparse, row), 0, 0)), 0.0)
+        belief = check_out(table, sample_at(numbers, sparse, row), 0, 0)
+        gained = drift * dot(belief.x, belief.x) + bias_drift * table.bias_input
+        out[row] = max(_net_variance(belief), 0.0) + gained

@@ -3,17 +3,16 @@
 import numpy as np
 
 from tricklefit.batch import Floats
-from tricklefit.core import gaussian, learning
+from tricklefit.core import gaussian, learning, rebasing
 from tricklefit.core import table as layout
 from tricklefit.core.encoding import Encoded
-from tricklefit.core.rule import InitialWeights, Params, Rule
+from tricklefit.core.rule import GaussianParams, InitialWeights, Params, Rule
 from tricklefit.core.state import State, require, within
 from tricklefit.core.table import Table, Weights
 from tricklefit.schema import Task
 
 RUN_BYTES = 8
 _RANDOM_WEIGHTS = 0.05
-_NOTES = 4
 # A run that grows to n cells has moved through rooms that add up to less than 4n.
 _ROOM_PER_CELL = 4
 
@@ -30,12 +29,12 @@ class Learner:
         self._blank_dense, self._blank_covariance = params.blank_output(width)
 
         planes = len(self._blank)
-        self._dense = state.add(f"{name}.dense", np.empty((0, planes, width + 1)))
-        self._covariance = state.add(f"{name}.covariance", self._blank_covariance[None][:0])
+        self._dense = state.add(f"{name}.dense", np.empty((0, planes, width + 1)), "mark")
+        self._covariance = state.add(f"{name}.covariance", self._blank_covariance[None][:0], "mark")
         self._runs = state.add(f"{name}.runs", np.empty((0, 2), np.int32), "mark")
         self._owners = state.add(f"{name}.owners", np.empty(0, np.int32), "mark")
         self._cells = state.add(f"{name}.cells", np.empty((0, planes)), "mark")
-        self._notes = state.add(f"{name}.notes", np.zeros(_NOTES))
+        self._notes = state.add(f"{name}.notes", np.zeros(params.notes))
         self._counters = state.add(f"{name}.counters", np.zeros(layout.FULL + 1, np.int64))
 
     def set_params(self, params: Params) -> None:
@@ -59,6 +58,7 @@ class Learner:
         if new := outputs - self._dense.size:
             self._dense.extend(np.repeat(self._blank_dense[None], new, axis=0))
             self._covariance.extend(np.repeat(self._blank_covariance[None], new, axis=0))
+        self._covariance.marks = self._dense.marks
         self._runs.grow(sparse_features)
 
     def counter(self, which: int) -> int:
@@ -79,21 +79,27 @@ class Learner:
                 self._owners.size = self._cells.size = self.counter(layout.CELLS)
 
     def add_scores(self, numbers: Floats, sparse: Encoded, share: float, scores: Floats) -> bool:
-        return learning.add_scores(self._weights(), numbers, sparse, self._averaged_over(), share, scores)
+        return learning.add_scores(
+            self._served_weights(), numbers, sparse, self._averaged_over(), share, scores
+        )
 
-    def prediction_variances(self, numbers: Floats, sparse: Encoded) -> Floats:
-        """For a rule that keeps its noise variance in note 0."""
-        spread = np.empty(len(numbers))
-        gaussian.net_variances(self._table(_widest(sparse, 0, len(numbers))), numbers, sparse, spread)
-        return float(self._notes.data[0]) * (1 + spread)
+    def reaches(self, numbers: Floats, sparse: Encoded, coverage: float) -> Floats:
+        """How far each row's prediction interval goes to either side."""
+        params, variances = self.params, np.empty(len(numbers))
+        assert self.rule.reach and isinstance(params, GaussianParams)
+        table = self._table(_widest(sparse, 0, len(numbers)))
+        gaussian.net_variances(table, numbers, sparse, params.drift, params.bias_drift, variances)
+        return self.rule.reach(self._notes.data, coverage) * np.sqrt(1 + variances)
 
-    def rebase(self, ratios: Floats, shifts: Floats) -> None:
+    def rebase(self, jump: Floats) -> None:
         """Keep the same function of the raw numbers when their standardisation changes."""
-        planes = self._dense.used[:, : 1 + self._averaged]
-        if self.params.learn_bias:
-            # Summed in order, since NumPy's own grouping may follow the number of outputs.
-            planes[..., -1] += np.add.accumulate(planes[..., :-1] * shifts, axis=-1)[..., -1]
-        planes[..., :-1] *= ratios
+        outputs, bias_input = self.counter(layout.OUTPUTS), float(self.params.learn_bias)
+        dense, self._dense.marks[:] = self._dense.data[:outputs], 0xFF
+        if isinstance(self.params, GaussianParams):
+            prior, gain = self.params.prior_variance, np.empty(dense.shape[2])
+            rebasing.rebase_beliefs(dense, self._covariance.data, prior, bias_input, jump, gain)
+        else:
+            rebasing.rebase_weights(dense, self._blank, 1 + self._averaged, bias_input, jump)
 
     def dense_weights(self) -> Floats:
         """(outputs, number features + 1), as served."""
@@ -108,7 +114,8 @@ class Learner:
 
     def check(self, outputs: int, sparse_features: int) -> None:
         sizes = (self._dense.size, self._covariance.size, self._runs.size, self._notes.size)
-        require(sizes == (outputs, outputs, sparse_features, _NOTES), f"the size of {self.name}")
+        require(sizes == (outputs, outputs, sparse_features, self.params.notes), f"the size of {self.name}")
+        self.params.check_notes(self._notes.used)
         counters, cells = self._counters.used, self._cells.size
         require(len(counters) == layout.FULL + 1 and within(counters, 0, 2**62), "a counter")
         require(counters[layout.OUTPUTS] == outputs, "the number of outputs")
@@ -131,14 +138,18 @@ class Learner:
     def _weights(self) -> Weights:
         return Weights(self._dense.data, self._runs.data, self._owners.data, self._cells.data)
 
+    def _served_weights(self) -> Weights:
+        return self._weights()
+
     def _table(self, widest: int) -> Table:
         # A cell's class changes only when the cell does, so one set of marks serves both.
         self._owners.marks = self._cells.marks
-        scratch = np.empty((2, len(self._blank) + 2, self._blank_dense.shape[1] + widest))
+        scratch = np.empty((layout.RIVALS + 1, len(self._blank) + 3, self._blank_dense.shape[1] + widest))
         return Table(
             self._weights(), self._covariance.data, self._notes.data, self._counters.data, self._blank,
-            self._runs.marks, self._cells.marks, self._cell_budget, self._averaged,
+            self._dense.marks, self._runs.marks, self._cells.marks, self._cell_budget, self._averaged,
             float(self.params.learn_bias), np.empty(self._dense.size), scratch,
+            np.empty(layout.RIVALS + 1, np.int32), np.empty(layout.RIVALS + 1),
         )  # fmt: skip
 
 

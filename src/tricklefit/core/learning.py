@@ -63,7 +63,46 @@ def _all_finite(nets: InputVector) -> bool:
     return finite
 
 
-def learning_kernel(name: str, step: Step, params_type: np.dtype[Any], multiclass: bool) -> Kernel[..., int]:
+@inline
+def _learn_row(
+    step: Step,
+    multiclass: bool,
+    table: Table,
+    params: Any,
+    sample: Sample,
+    rows: Rows,
+    row: int,
+    scores: Vector,
+) -> None:
+    weights, counters, target = table.weights, table.counters, rows.targets[row]
+    known = counters[OUTPUTS] if multiclass else 1
+    # A class joins with its first sample, too late to be predicted for it.
+    outputs = max(known, int(target) + 1) if multiclass else 1
+    nets = table.nets[:outputs]
+    for output in range(outputs):
+        nets[output] = 0.0
+    add_nets(weights, sample, 0, 1.0, nets)
+    for output in range(outputs):
+        scores[output] = nets[output]
+    if table.averaged and counters[SAMPLES]:
+        add_nets(weights, sample, 1, -1.0 / counters[SAMPLES], scores[:outputs])
+    if multiclass:
+        for output in range(known, len(scores)):
+            scores[output] = -math.inf
+        counters[OUTPUTS] = outputs
+
+    weight = rows.weights[row] if len(rows.weights) else 1.0
+    outcome = step(table, sample, nets, target, weight, params) if _all_finite(nets) else OVERFLOW
+    counters[SAMPLES] += 1
+    if outcome == UPDATED:
+        counters[UPDATES] += 1
+    elif outcome == OVERFLOW:
+        rows.skipped[row] = 1
+
+
+def learning_kernel(
+    name: str, step: Step, params_type: np.dtype[Any], multiclass: bool, cheap: bool
+) -> Kernel[..., int]:
     def learn_rows(
         table: Table,
         params: NDArray[Any],
@@ -76,34 +115,19 @@ def learning_kernel(name: str, step: Step, params_type: np.dtype[Any], multiclas
         scores: Matrix,
     ) -> int:
         """Scores each row and then learns it. Returns the row at which more cells are needed, or `end`."""
-        weights, counters = table.weights, table.counters
-        for row in range(first, end):
-            if row_cells and min(counters[CELLS] + row_cells, table.cell_budget) > len(weights.owners):
+        if cheap and not (len(sparse.starts) or table.averaged or len(rows.weights)) and len(table.nets):
+            # A second copy of the loop, from which the compiler drops all that plain numbers do not need.
+            for row in range(max(first, 0), end):
+                sample = Sample(numbers[row], sparse.ids[:0], sparse.values[:0])
+                _learn_row(step, multiclass, table, params[0], sample, rows, row, scores[row])
+            return end
+        for row in range(max(first, 0), end):
+            cells = min(table.counters[CELLS] + row_cells, table.cell_budget)
+            if row_cells and cells > len(table.weights.owners):
                 return row
-            sample, target = sample_at(numbers, sparse, row), rows.targets[row]
-            known = counters[OUTPUTS] if multiclass else 1
-            # A class joins with its first sample, too late to be predicted for it.
-            outputs = max(known, int(target) + 1) if multiclass else 1
-            nets = table.nets[:outputs]
-            for output in range(outputs):
-                nets[output] = 0.0
-            add_nets(weights, sample, 0, 1.0, nets)
-            for output in range(outputs):
-                scores[row, output] = nets[output]
-            if table.averaged and counters[SAMPLES]:
-                add_nets(weights, sample, 1, -1.0 / counters[SAMPLES], scores[row, :outputs])
-            if multiclass:
-                for output in range(known, scores.shape[1]):
-                    scores[row, output] = -math.inf
-                counters[OUTPUTS] = outputs
-
-            weight = rows.weights[row] if len(rows.weights) else 1.0
-            outcome = step(table, sample, nets, target, weight, params[0]) if _all_finite(nets) else OVERFLOW
-            counters[SAMPLES] += 1
-            if outcome == UPDATED:
-                counters[UPDATES] += 1
-            elif outcome == OVERFLOW:
-                rows.skipped[row] = 1
+            _learn_row(
+                step, multiclass, table, params[0], sample_at(numbers, sparse, row), rows, row, scores[row]
+            )
         return end
 
     # numba names its cache files after the function.

@@ -10,13 +10,16 @@ from tricklefit.core import odds, served, specs
 from tricklefit.core import table as layout
 from tricklefit.core.blend import Blend
 from tricklefit.core.encoding import Encoded
+from tricklefit.core.lagged import LaggedLearner
 from tricklefit.core.learner import RUN_BYTES, Learner
 from tricklefit.core.learning import Rows
 from tricklefit.core.metrics.scoreboard import Scoreboard
 from tricklefit.core.packing import Arrays
+from tricklefit.core.rules.auto import labels_in_runs
 from tricklefit.core.scaler import Scaler
 from tricklefit.core.state import State, require
 from tricklefit.core.vocabulary import NO_FEATURES, Vocabulary
+from tricklefit.core.weighting import Weighting
 from tricklefit.errors import Invalid
 from tricklefit.schema import ModelSpec
 from tricklefit.values import Label, key_of
@@ -38,13 +41,17 @@ class Model:
         self.state = state = State()
         columns, count = plan.columns, len(plan.learners)
         self.vocabulary = Vocabulary(state, columns, spec.crosses, specs.VOCABULARY_BYTES, RUN_BYTES * count)
-        self.scaler = Scaler(state, len(columns.numbers)) if plan.spec.scale and columns.numbers else None
+        width, cell_bytes = len(columns.numbers), specs.CELL_BYTES // count
+        self.scaler = Scaler(state, width, exact=self.regression) if plan.spec.scale and width else None
         self.learners = [
-            Learner(state, name, rule, params, plan.task, len(columns.numbers), specs.CELL_BYTES // count)
+            LaggedLearner(state, name, rule, params, width, cell_bytes)
+            if params.lagged
+            else Learner(state, name, rule, params, plan.task, width, cell_bytes)
             for name, (rule, params) in plan.learners.items()
         ]
-        self.blend = Blend(state, plan.task, count) if plan.rule.candidates else None
-        self.scoreboard = Scoreboard(state, plan.task, plan.rule.probabilities)
+        self.blend = Blend(state, plan.task, count, labels_in_runs(spec)) if plan.rule.candidates else None
+        self._weighting = Weighting(state) if self.blend else None
+        self.scoreboard = Scoreboard(state, plan.task, plan.rule.probabilities, not labels_in_runs(spec))
         self._class_weights = {key_of(label): weight for label, weight in spec.class_weights.items()}
         self.set_classes(plan.spec.classes or [])
         self.scoreboard.grow(len(self.classes))
@@ -67,7 +74,7 @@ class Model:
         model.scoreboard.check(len(model.classes))
         for learner in model.learners:
             learner.check(model.outputs, len(model.vocabulary))
-        for part in (model.scaler, model.blend):
+        for part in (model.scaler, model.blend, model._weighting):
             if part:
                 part.check()
         model.vocabulary.refresh_index()
@@ -103,6 +110,11 @@ class Model:
             return [(self.learners[0], 1.0)]
         return [pair for pair in zip(self.learners, self.blend.factors, strict=True) if pair[1]]
 
+    @property
+    def offset(self) -> float:
+        """What is added to the sum of their scores."""
+        return self.blend.offset if self.blend else 0.0
+
     def leader(self) -> Learner:
         return self.learners[int(np.argmax(self.blend.shares)) if self.blend else 0]
 
@@ -122,7 +134,7 @@ class Model:
 
     def scores(self, batch: Batch) -> Floats:
         """(rows, outputs). Changes nothing."""
-        scores, start, finite = np.zeros((len(batch), self.outputs)), 0, True
+        scores, start, finite = np.full((len(batch), self.outputs), self.offset), 0, True
         for chunk in self.chunks(batch):
             numbers, sparse = self.features(chunk)
             part = scores[start : start + len(numbers)]
@@ -150,8 +162,10 @@ class Model:
         for chunk in self.chunks(self.weighted(batch)):
             targets = self.targets(chunk)
             weights = _EQUAL_WEIGHTS if chunk.weights is None else chunk.weights.copy()
-            if self.scaler and chunk.weights is None:
+            if (self.scaler or self.blend) and chunk.weights is None:
                 weights = np.ones(len(chunk))
+            if self._weighting:
+                self._weighting.relate(weights)
             rows = Rows(targets, weights, np.zeros(len(chunk), np.uint8))
             scores = self._learn_rows(chunk, rows)
             skipped += int(np.count_nonzero(rows.skipped))
@@ -205,7 +219,7 @@ class Model:
             for learner, own_scores in zip(self.learners, scores, strict=True):
                 learner.learn(numbers, sparse, rows, first, end, own_scores)
                 if jump is not None:
-                    learner.rebase(*jump)
+                    learner.rebase(jump)
             first = end
         return self.blend.learn(scores, rows.targets, rows.weights) if self.blend else scores[0]
 

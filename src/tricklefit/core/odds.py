@@ -1,4 +1,4 @@
-"""From scores to probabilities and decisions. A binary model has one score, a multiclass model one a class."""
+"""From scores to probabilities and decisions. There is one score for binary, and else one a class."""
 
 import math
 

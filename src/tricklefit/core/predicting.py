@@ -1,7 +1,6 @@
 """From a model's scores to what `/predict` and `/evaluate` answer."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -114,13 +113,13 @@ def _explanations(model: Model, batch: Batch, chosen: Floats) -> list[dict[str, 
 
 
 def _intervals(model: Model, batch: Batch, scores: Floats, coverage: float) -> Floats:
-    if not (model.regression and model.plan.rule.intervals):
-        raise Invalid("intervals need a regression model with the rule rls or auto", field="interval")
     leader = model.leader()
-    variances = [leader.prediction_variances(*model.features(chunk)) for chunk in model.chunks(batch)]
-    deviations = np.sqrt(np.concatenate([np.empty(0), *variances]))
-    reach = -NormalDist().inv_cdf((1 - coverage) / 2) * deviations
-    return np.nan_to_num(scores + reach[:, None] * [-1, 1])
+    if not (model.regression and leader.rule.reach):
+        raise Invalid("intervals need a regression model with the rule rls or auto", field="interval")
+    with np.errstate(all="ignore"):
+        reaches = [leader.reaches(*model.features(chunk), coverage) for chunk in model.chunks(batch)]
+        bounds: Floats = np.nan_to_num(scores + np.concatenate([np.empty(0), *reaches])[:, None] * [-1, 1])
+    return bounds
 
 
 def evaluate(model: Model, batch: Batch) -> Scores:

@@ -16,7 +16,7 @@ from tricklefit.schema import ModelSpec, Strict, Task
 from tricklefit.values import Label
 
 UNDECIDED, NEGATIVE, POSITIVE = -1, 0, 1
-LARGEST_PARAM = 1e12
+LARGEST_PARAM, LARGEST_VARIANCE = 1e12, 1e8
 FULL_COVARIANCE_WIDTH = 128
 
 
@@ -26,7 +26,7 @@ class InitialWeights(Strict):
 
 
 class BaseParams(Strict):
-    fixed: ClassVar[set[str]] = {"init", "seed", "average", "covariance", "prior_variance"}
+    fixed: ClassVar[set[str]] = {"init", "seed", "average", "covariance", "prior_variance", "sparse_variance"}
     """Params that shape the state, so that they cannot change after creation."""
 
     @property
@@ -39,6 +39,10 @@ class Params(BaseParams):
     """A step reads the number and boolean fields of its rule's params, and those that `derived` names."""
 
     derived: ClassVar[tuple[str, ...]] = ()
+    lagged: ClassVar[bool] = False
+    """The rule runs in a `LaggedLearner`."""
+    notes: ClassVar[int] = 0
+    """How many numbers the rule keeps for the whole model, in `Table.notes`."""
 
     learn_bias: bool = Field(True, description="Learn the bias, or hold it at its initial value.")
     init: Literal["zeros", "random"] | InitialWeights = Field(
@@ -49,6 +53,9 @@ class Params(BaseParams):
     @property
     def averaged(self) -> bool:
         return False
+
+    def check_notes(self, notes: Floats) -> None:
+        """Refuses stored notes that the rule's steps could not have left."""
 
     def blank_planes(self) -> list[float]:
         return [0.0] * (1 + self.averaged)
@@ -75,7 +82,14 @@ class PerceptronParams(Params):
 
 
 class GaussianParams(Params):
-    prior_variance: float = Field(1.0, gt=0, le=1e8, description="How far a weight may be from its start.")
+    derived = ("bias_variance",)
+
+    prior_variance: float = Field(
+        1.0, ge=1e-12, le=LARGEST_VARIANCE, description="How far a number's weight may be from its start."
+    )
+    sparse_variance: float = Field(
+        1.0, ge=1e-12, le=LARGEST_VARIANCE, description="The same for categories and text."
+    )
     drift: float = Field(0.0, ge=0, le=1e4, description="The variance that each weight gains in a step.")
     bias_drift: float = Field(0.0, ge=0, le=1e4, description="What the bias gains on top of that.")
     covariance: Literal["auto", "full", "diagonal"] = Field(
@@ -87,7 +101,7 @@ class GaussianParams(Params):
         return self.prior_variance
 
     def blank_planes(self) -> list[float]:
-        return [0.0, self.prior_variance]
+        return [0.0, self.sparse_variance]
 
     def covariance_size(self, width: int) -> int:
         full = width <= FULL_COVARIANCE_WIDTH if self.covariance == "auto" else self.covariance == "full"
@@ -95,7 +109,7 @@ class GaussianParams(Params):
 
     def blank_output(self, width: int) -> tuple[Floats, Floats]:
         planes, _ = super().blank_output(width)
-        planes[1, -1] = self.bias_variance
+        planes[1, :-1], planes[1, -1] = self.prior_variance, self.bias_variance
         return planes, np.diag(planes[1, : self.covariance_size(width)])
 
 
@@ -105,6 +119,9 @@ def _record_type(params: type[Params]) -> np.dtype[Any]:
     return np.dtype([(name, np.float64) for name in (*names, *params.derived)])
 
 
+Candidates = dict[str, tuple["Rule", Params]]
+
+
 @dataclass(kw_only=True)
 class Rule:
     name: str
@@ -112,14 +129,17 @@ class Rule:
     params: type[BaseParams]
     steps: Mapping[Task, Step] = field(default_factory=dict)
     """By task; the first is the default."""
-    candidates: Callable[[ModelSpec], dict[str, tuple["Rule", Params]]] | None = None
+    candidates: Callable[[ModelSpec], Candidates] | None = None
     """In place of steps: the named learners that run side by side."""
     classes: tuple[Label, Label] = (0, 1)
     on_boundary: int = POSITIVE
     scale: bool = True
     probabilities: bool = False
     """The nets are log-odds."""
-    intervals: bool = False
+    reach: Callable[[Floats, float], float] | None = None
+    """For prediction intervals: from the notes and a coverage, the error in units of sqrt(1 + x·Σx)."""
+    cheap: bool = False
+    """A step costs so little that the loop around it counts, and is worth compiling twice."""
     stops_when_clean: bool = False
     """`fit` ends after an epoch without an update, rather than when the weights stand still."""
     kernels: dict[Task, Kernel[..., int]] = field(init=False, default_factory=dict)
@@ -129,7 +149,9 @@ class Rule:
         for task, step in self.steps.items():
             if step not in by_step:
                 record = _record_type(self.params)
-                by_step[step] = learning_kernel(f"{self.name}_{task}", step, record, task == "multiclass")
+                by_step[step] = learning_kernel(
+                    f"{self.name}_{task}", step, record, task == "multiclass", self.cheap
+                )
             self.kernels[task] = by_step[step]
 
     @property

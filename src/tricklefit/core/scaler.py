@@ -1,8 +1,8 @@
 """Online standardisation of number features.
 
-The centre and scale in use stand still until the running statistics have left them well behind. Then they jump,
-and the learners rewrite their weights to keep the same function, so a steady stream sees a fixed transformation.
-Statistics are reviewed at the end of each block of samples, which no batch boundary can move.
+The centre and scale in use stand still until the running statistics have left them well behind. Then they
+jump, and the learners are rebased, so a steady stream sees a fixed transformation. Statistics are reviewed at
+the end of each block of samples, which no batch boundary can move.
 """
 
 import math
@@ -18,14 +18,14 @@ CENTRE, INVERSE_SCALE, WEIGHT, MEAN, VARIANCE, COUNT, SUM, SQUARES, FAR, LOWEST,
 SAMPLES, BLOCK_LEFT = range(2)
 RATIO, SHIFT = range(2)
 
-FAR_OUT = 8.0
+FAR_OUT = 20.0
 """Values count in the statistics as at most this many scales from the centre, and rows beyond weigh less."""
 _LARGEST = 1e50
-_SMALLEST_SCALE = 1e-150
+_SMALLEST_SCALE, _LARGEST_SCALE = 1e-300, 1e307
 _LONGEST_BLOCK = 64
-_HORIZON = 4096.0
-_TOLERATED_SHIFT, _TOLERATED_RATIO = 0.5, 1.4
-_LARGEST_KEPT_RATIO = 4.0
+# While young, every review is a jump: on wide rows, many centres that are a little off add up.
+_YOUNG, _HORIZON = 256.0, 4096.0
+_TOLERATED_SHIFT, _TOLERATED_RATIO, _GENTLE_RATIO = 0.5, 1.4, 100.0
 
 
 @inline
@@ -41,6 +41,30 @@ def _standardise(stats: Matrix, numbers: InputVector, out: Vector) -> None:
 def standardise_rows(stats: Matrix, numbers: InputMatrix, out: Matrix) -> None:
     for row in range(len(numbers)):
         _standardise(stats, numbers[row], out[row])
+
+
+@inline
+def _wake(stats: Matrix, numbers: InputVector) -> bool:
+    """A feature's first value is its centre, and the first that differs sets its scale.
+
+    Says whether any has yet to move. Its weight has seen only zeros, so the learners need no rebasing.
+    """
+    asleep = False
+    for feature in range(len(numbers)):
+        value = numbers[feature]
+        if stats[INVERSE_SCALE, feature] == 0 and value == value:
+            if stats[WEIGHT, feature] == 0:
+                stats[CENTRE, feature], stats[WEIGHT, feature] = value, 1.0
+            elif value != stats[CENTRE, feature]:
+                stats[INVERSE_SCALE, feature] = _inverse(abs(value - stats[CENTRE, feature]))
+                stats[VARIANCE, feature] = 0.5
+        asleep |= stats[INVERSE_SCALE, feature] == 0
+    return asleep
+
+
+@inline
+def _inverse(scale: float) -> float:
+    return 1 / min(max(scale, _SMALLEST_SCALE), _LARGEST_SCALE)
 
 
 @inline
@@ -64,13 +88,10 @@ def _observe(stats: Matrix, numbers: InputVector, standard: Vector) -> float:
 
 @inline
 def _move(stats: Matrix, feature: int, centre: float, scale: float, change: Matrix) -> None:
-    scale = min(max(scale, _SMALLEST_SCALE), 1e308)
-    inverse = stats[INVERSE_SCALE, feature]
-    ratio, shift = scale * inverse, (0.5 * centre - 0.5 * stats[CENTRE, feature]) * (2 * inverse)
-    # A weight learned on a narrow range says nothing about a far wider one, so it is not stretched to fit.
-    if 0 < ratio <= _LARGEST_KEPT_RATIO and abs(shift) <= 2 * FAR_OUT:
-        change[RATIO, feature], change[SHIFT, feature] = ratio, shift
-    stats[CENTRE, feature], stats[INVERSE_SCALE, feature] = centre, 1 / scale
+    old, new = stats[INVERSE_SCALE, feature], _inverse(scale)
+    change[RATIO, feature] = old / new
+    change[SHIFT, feature] = (0.5 * centre - 0.5 * stats[CENTRE, feature]) * (2 * old)
+    stats[CENTRE, feature], stats[INVERSE_SCALE, feature] = centre, new
     stats[MEAN, feature], stats[VARIANCE, feature] = 0.0, 1.0
 
 
@@ -80,20 +101,15 @@ def _review(stats: Matrix, feature: int, change: Matrix) -> bool:
     count, lowest, highest = stats[COUNT, feature], stats[LOWEST, feature], stats[HIGHEST, feature]
     inverse, weight = stats[INVERSE_SCALE, feature], stats[WEIGHT, feature]
     middle, half_range = 0.5 * lowest + 0.5 * highest, 0.5 * highest - 0.5 * lowest
-    if weight == 0:
-        stats[CENTRE, feature], stats[WEIGHT, feature] = lowest, 1.0
     centre = stats[CENTRE, feature]
-
-    if inverse == 0 or 2 * stats[FAR, feature] > count:
-        # The first movement, or a block mostly out of range: take in both the old centre and the new values.
+    if 2 * stats[FAR, feature] > count:
+        # A block mostly out of range: take in both the old centre and the new values.
         lowest, highest = min(lowest, centre), max(highest, centre)
-        if lowest == highest:
-            return False
         middle, half_range = 0.5 * lowest + 0.5 * highest, 0.5 * highest - 0.5 * lowest
-    elif half_range == 0:
+    elif inverse == 0 or (half_range == 0 and (count > 4 or weight > 16)):
         # A constant stretch says nothing about the scale, and must not shrink it.
         return False
-    elif count < 8 or half_range * inverse > min(0.05, 4 / weight):
+    elif count < 6 or half_range * inverse > min(0.05, 4 / weight):
         total = weight + count
         block_mean = stats[SUM, feature] / count
         gap = block_mean - stats[MEAN, feature]
@@ -104,7 +120,8 @@ def _review(stats: Matrix, feature: int, change: Matrix) -> bool:
         variance = stats[VARIANCE, feature] = (squares + gap * gap * weight * count / total) / total
         stats[WEIGHT, feature] = min(total, _HORIZON)
         deviation = math.sqrt(variance)
-        if abs(mean) < _TOLERATED_SHIFT and 1 / _TOLERATED_RATIO < deviation < _TOLERATED_RATIO:
+        near = abs(mean) < _TOLERATED_SHIFT and 1 / _TOLERATED_RATIO < deviation < _TOLERATED_RATIO
+        if near and weight > _YOUNG:
             return False
         _move(stats, feature, min(max(centre + mean / inverse, -1e308), 1e308), deviation / inverse, change)
         return True
@@ -122,10 +139,14 @@ def learn_rows(
     first: int,
     out: Matrix,
     weights: Vector,
+    exact: bool,
     change: Matrix,
 ) -> tuple[int, bool]:
-    """Standardises rows up to the next jump. Returns the row after them, and whether `change` holds a jump."""
+    """Standardises rows up to the next jump. Returns the row after them, and whether `change` is one."""
+    asleep = True
     for row in range(first, len(numbers)):
+        if asleep:
+            asleep = _wake(stats, numbers[row])
         _standardise(stats, numbers[row], out[row])
         farthest = _observe(stats, numbers[row], out[row])
         if farthest > FAR_OUT:
@@ -133,12 +154,16 @@ def learn_rows(
         clock[SAMPLES] += 1
         clock[BLOCK_LEFT] -= 1
         if clock[BLOCK_LEFT] <= 0:
-            clock[BLOCK_LEFT] = min(clock[SAMPLES] // 2, _LONGEST_BLOCK)
+            clock[BLOCK_LEFT] = min(clock[SAMPLES] // 4, _LONGEST_BLOCK)
             moved = False
             for feature in range(numbers.shape[1]):
                 change[RATIO, feature], change[SHIFT, feature] = 1.0, 0.0
                 if stats[COUNT, feature]:
-                    moved |= _review(stats, feature, change)
+                    young = stats[WEIGHT, feature] <= _YOUNG
+                    jumped = _review(stats, feature, change)
+                    if young and not exact and 1 / _GENTLE_RATIO < change[RATIO, feature] < _GENTLE_RATIO:
+                        change[RATIO, feature], change[SHIFT, feature], jumped = 1.0, 0.0, False
+                    moved |= jumped
                 for field in range(COUNT, HIGHEST + 1):
                     stats[field, feature] = 0.0
             if moved:
@@ -147,7 +172,11 @@ def learn_rows(
 
 
 class Scaler:
-    def __init__(self, state: State, width: int) -> None:
+    def __init__(self, state: State, width: int, *, exact: bool) -> None:
+        """Unless `exact`, learners are not told of a young feature's jumps. A classifier needs only rough
+        weights at first, and does better in the corrected units than tied to the first few samples.
+        """
+        self._exact = exact
         self._stats = state.add("scaler.stats", np.zeros((HIGHEST + 1, width)))
         self._clock = state.add("scaler.clock", np.zeros(2, np.int64))
 
@@ -170,7 +199,8 @@ class Scaler:
     def learn(self, numbers: Floats, first: int, out: Floats, weights: Floats) -> tuple[int, Floats | None]:
         """Returns the row reached, and the ratios and shifts of the jump that follows it, if one does."""
         change = np.empty((2, numbers.shape[1]))
-        end, moved = learn_rows(self._stats.data, self._clock.data, numbers, first, out, weights, change)
+        stats, clock = self._stats.data, self._clock.data
+        end, moved = learn_rows(stats, clock, numbers, first, out, weights, self._exact, change)
         return end, change if moved else None
 
     def check(self) -> None:

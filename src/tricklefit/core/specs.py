@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from tricklefit import limits
 from tricklefit.columns import Columns, Targets
+from tricklefit.core.lagged import inner_width
 from tricklefit.core.rule import BaseParams, InitialWeights, Params, Rule
 from tricklefit.core.rules import RULES
 from tricklefit.errors import Invalid, from_validation, shown
@@ -146,14 +147,18 @@ def _check_init(spec: ModelSpec, params: Params, width: int) -> None:
         raise Invalid(f"expected {width} weights and a bias{each}", field="params.init")
 
 
+def _output_numbers(params: Params, width: int) -> int:
+    return len(params.blank_planes()) * (width + 1) + params.covariance_size(width) ** 2
+
+
 def _class_limit(spec: ModelSpec, columns: Columns, learners: dict[str, tuple[Rule, Params]]) -> int:
     """As many classes as the dense weights and the confusion matrix have room for."""
     width = len(columns.numbers)
-    room = limits.STATE_BYTES - _SMALL_ARRAYS_BYTES - 100 * width
+    room = limits.STATE_BYTES - _SMALL_ARRAYS_BYTES - 120 * width
     if columns.strings:
         room -= VOCABULARY_BYTES + CELL_BYTES
     output_bytes = 8 * sum(
-        len(params.blank_planes()) * (width + 1) + params.covariance_size(width) ** 2
+        _output_numbers(params, inner_width(width) if params.lagged else width)
         for _, params in learners.values()
     )
     counts = np.arange(1, limits.CLASSES + 1)

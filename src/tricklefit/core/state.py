@@ -5,11 +5,18 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from tricklefit.core.compiled import Bytes, inline
 from tricklefit.core.packing import Arrays
 from tricklefit.errors import Damaged
 
 Tracking = Literal["compare", "append", "mark"]
 _NO_MARKS: NDArray[np.uint8] = np.empty(0, np.uint8)
+
+
+@inline
+def mark(marks: Bytes, row: int) -> None:
+    """A bit for each row, so that a commit has little to look through even where there are millions."""
+    marks[row >> 3] |= 1 << (row & 7)
 
 
 class Buffer:
@@ -30,7 +37,7 @@ class Buffer:
     def replace(self, array: NDArray[Any]) -> None:
         self.data = np.array(array, order="C")
         self.size = len(array)
-        self.marks = np.zeros(self.size, np.uint8) if self.tracking == "mark" else _NO_MARKS
+        self.marks = np.zeros(self.size // 8 + 1, np.uint8) if self.tracking == "mark" else _NO_MARKS
         self._saved_size: int | None = None
         self._saved = self.data[:0]
 
@@ -39,7 +46,7 @@ class Buffer:
             capacity = max(rows, len(self.data) * 3 // 2)
             self.data = _enlarged(self.used, capacity)
             if self.tracking == "mark":
-                self.marks = _enlarged(self.marks[: self.size], capacity)
+                self.marks = _enlarged(self.marks, capacity // 8 + 1)
 
     def grow(self, size: int) -> None:
         """New rows are zero."""
@@ -53,39 +60,49 @@ class Buffer:
 
     def mark_saved(self) -> None:
         self._saved_size = self.size
-        self.marks[: self.size] = 0
+        self.marks[:] = 0
         if self.tracking == "compare":
             self._saved = self.used.copy()
 
     def changes(self) -> Arrays:
         if self._saved_size is None:
             return {"whole": self.used}
-        old = self.data[: self._saved_size].reshape(-1)
-        places = self._changed_places(old, self._saved_size)
-        if 2 * len(places) > len(old):
-            return {"whole": self.used}
-        changes: Arrays = {"places": places.astype(np.int32), "values": old[places]} if len(places) else {}
-        if self.size > self._saved_size:
-            changes["tail"] = self.data[self._saved_size : self.size]
-        return changes
-
-    def _changed_places(self, old: NDArray[Any], rows: int) -> NDArray[np.intp]:
+        if self.tracking == "append" or not self.data[:1].size:
+            return self._tail(self._saved_size)
+        old = self._units(self.data[: self._saved_size])
         if self.tracking == "compare":
             # As bits, so that -0.0 differs from 0.0.
-            return (old.view(np.int64) != self._saved.reshape(-1).view(np.int64)).nonzero()[0]
-        marked = self.marks[:rows].view(np.bool_).nonzero()[0]
-        if not len(marked):
-            return marked
-        width = len(old) // rows
-        return (marked[:, None] * width + np.arange(width)).reshape(-1)
+            places = (old.view(np.int64) != self._saved.reshape(-1).view(np.int64)).nonzero()[0]
+        else:
+            places = _marked(self.marks, self._saved_size)
+        if 2 * len(places) > len(old):
+            return {"whole": self.used}
+        changed: Arrays = {"places": places.astype(np.int32), "values": old[places]} if len(places) else {}
+        return changed | self._tail(self._saved_size)
+
+    def _tail(self, start: int) -> Arrays:
+        return {"tail": self.data[start : self.size]} if self.size > start else {}
+
+    def _units(self, array: NDArray[Any]) -> NDArray[Any]:
+        """What changes one at a time: single numbers where they are compared, and else rows."""
+        return array.reshape(-1) if self.tracking == "compare" else array
 
     def apply(self, changes: Arrays) -> None:
         if "whole" in changes:
             self.replace(changes["whole"])
         if "places" in changes:
-            self.data.reshape(-1)[changes["places"]] = changes["values"]
+            self._units(self.data)[changes["places"]] = changes["values"]
         if "tail" in changes:
             self.extend(changes["tail"])
+
+
+def _marked(marks: Bytes, rows: int) -> NDArray[np.intp]:
+    groups: NDArray[np.intp] = (marks[: rows // 8 + 1] != 0).nonzero()[0]
+    if not len(groups):
+        return groups
+    bits = np.unpackbits(marks[groups], bitorder="little").nonzero()[0]
+    places: NDArray[np.intp] = 8 * groups[bits >> 3] + (bits & 7)
+    return places[: places.searchsorted(rows)]
 
 
 def _enlarged(array: NDArray[Any], rows: int) -> NDArray[Any]:

@@ -1,8 +1,8 @@
 """The weights as kernels see them, and the operations that rules are written in.
 
-A model has one output, or one for each class. Plane 0 holds the weights, and further planes whatever a rule keeps
-beside each weight. Number features and the bias (last) are dense. A sparse feature has a run of cells, one for each
-output that ever moved it.
+A model has one output, or one for each class. Plane 0 holds the weights, and further planes whatever a rule
+keeps beside each weight. Number features and the bias (last) are dense. A sparse feature has a run of cells,
+one for each output that ever moved it.
 """
 
 from typing import NamedTuple
@@ -18,13 +18,18 @@ from tricklefit.core.compiled import (
     Matrix,
     Vector,
     inline,
-    vectorised,
 )
 from tricklefit.core.encoding import Encoded
+from tricklefit.core.simd import add_scaled, dot, sum_of_squares
+from tricklefit.core.state import mark
 
 START, LENGTH = range(2)
 CELLS, SAMPLES, OUTPUTS, UPDATES, CAPPED_STEPS, FULL = range(6)
 UNCHANGED, UPDATED, OVERFLOW = range(3)
+RIVALS = 8
+SERIOUS_RIVAL = 0.2
+"""The probability from which a rival's step is large enough to make cells."""
+_NEGLIGIBLE_GAP = 6.0
 _LARGEST_SQUARED_MOVE = 1e300
 
 
@@ -48,6 +53,7 @@ class Table(NamedTuple):
     counters: Counts
     blank: Vector
     """A new cell's planes."""
+    changed_outputs: Bytes
     changed_runs: Bytes
     changed_cells: Bytes
     cell_budget: int
@@ -57,7 +63,11 @@ class Table(NamedTuple):
     """1, or 0 to hold the bias still."""
     nets: Vector
     scratch: Cube
-    """Two slots of (planes + 2, widest sample), for `check_out`."""
+    """For `check_out`: 1 + RIVALS slots of (planes + 3, widest sample)."""
+    involved: Indices
+    """For `close_rivals`: the output in each slot."""
+    by_slot: Vector
+    """Room for a number about each of them."""
 
 
 class Sample(NamedTuple):
@@ -73,25 +83,6 @@ def sample_at(numbers: InputMatrix, sparse: Encoded, row: int) -> Sample:
 
 
 @inline
-def _present(value: float) -> float:
-    return value if value == value else 0.0
-
-
-@vectorised
-def dot(weights: InputVector, numbers: InputVector) -> float:
-    total = 0.0
-    for feature in range(len(numbers)):
-        total += weights[feature] * _present(numbers[feature])
-    return total
-
-
-@vectorised
-def add_scaled(weights: Vector, numbers: InputVector, factor: float) -> None:
-    for feature in range(len(numbers)):
-        weights[feature] += factor * _present(numbers[feature])
-
-
-@inline
 def add_nets(weights: Weights, sample: Sample, plane: int, factor: float, nets: Vector) -> None:
     """The one scoring function: adds `factor * (w·x + b)` for each output in `nets`."""
     for output in range(len(nets)):
@@ -104,12 +95,10 @@ def add_nets(weights: Weights, sample: Sample, plane: int, factor: float, nets: 
             nets[weights.owners[cell]] += value * weights.cells[cell, plane]
 
 
-@vectorised
+@inline
 def squared_norm(table: Table, sample: Sample) -> float:
-    total = table.bias_input
-    for feature in range(len(sample.numbers)):
-        total += _present(sample.numbers[feature]) ** 2
-    return total + dot(sample.values, sample.values)
+    norm = table.bias_input + sum_of_squares(sample.numbers)
+    return norm + sum_of_squares(sample.values) if len(sample.ids) else norm
 
 
 @inline
@@ -129,21 +118,42 @@ def best_rival(nets: Vector, target: int) -> int:
 
 
 @inline
-def _find_cell(weights: Weights, feature: int, output: int) -> int:
+def close_rivals(table: Table, nets: Vector, true: int, softening: float) -> int:
+    """Lists in `involved` the true output, then the highest others, and returns how many.
+
+    Those whose odds are negligible, once the nets are multiplied by `softening`, are left out.
+    """
+    involved, count = table.involved, 1
+    involved[0], floor = true, nets[true] - _NEGLIGIBLE_GAP / softening
+    for output in range(len(nets)):
+        if nets[output] > floor and output != true:
+            place, count = min(count, RIVALS), min(count + 1, RIVALS + 1)
+            while place > 1 and nets[involved[place - 1]] < nets[output]:
+                involved[place] = involved[place - 1]
+                place -= 1
+            involved[place] = output
+            if count > RIVALS:
+                floor = nets[involved[RIVALS]]
+    return count
+
+
+@inline
+def _place_in_run(weights: Weights, feature: int, output: int) -> int:
+    """-1 if the feature has no cell for the output. A place stays the same when its run moves."""
     start = weights.runs[feature, START]
-    for cell in range(start, start + weights.runs[feature, LENGTH]):
-        if weights.owners[cell] == output:
-            return cell
+    for place in range(weights.runs[feature, LENGTH]):
+        if weights.owners[start + place] == output:
+            return place
     return -1
 
 
 @inline
-def _writable_cell(table: Table, feature: int, output: int) -> int:
+def _writable_cell(table: Table, feature: int, output: int, place_in_run: int) -> int:
     """The cell, made if need be; -1 if the budget has no room for it."""
     weights = table.weights
-    cell = _find_cell(weights, feature, output)
-    if cell < 0:
-        start, length = weights.runs[feature, START], weights.runs[feature, LENGTH]
+    start, length = weights.runs[feature, START], weights.runs[feature, LENGTH]
+    cell: int = start + place_in_run
+    if place_in_run < 0:
         if length & (length - 1) == 0:
             # A run's room is a power of two, so this one is full and moves to the end.
             end, room = table.counters[CELLS], max(2 * length, 1)
@@ -161,8 +171,8 @@ def _writable_cell(table: Table, feature: int, output: int) -> int:
         for plane in range(len(table.blank)):
             weights.cells[cell, plane] = table.blank[plane]
         weights.runs[feature, LENGTH] += 1
-        table.changed_runs[feature] = 1
-    table.changed_cells[cell] = 1
+        mark(table.changed_runs, feature)
+    mark(table.changed_cells, cell)
     return cell
 
 
@@ -170,12 +180,14 @@ def _writable_cell(table: Table, feature: int, output: int) -> int:
 def add(table: Table, sample: Sample, output: int, factor: float) -> None:
     """w += factor·x, the bias included."""
     age = table.counters[SAMPLES]
+    mark(table.changed_outputs, output)
     for plane in range(1 + table.averaged):
         dense, move = table.weights.dense[output, plane], factor * age if plane else factor
         add_scaled(dense, sample.numbers, move)
         dense[len(sample.numbers)] += move * table.bias_input
     for place in range(len(sample.ids)):
-        cell = _writable_cell(table, sample.ids[place], output)
+        feature = sample.ids[place]
+        cell = _writable_cell(table, feature, output, _place_in_run(table.weights, feature, output))
         if cell >= 0:
             table.weights.cells[cell, 0] += factor * sample.values[place]
             if table.averaged:
@@ -199,6 +211,7 @@ class Output(NamedTuple):
     planes: Matrix
     covariance: Matrix
     spare: Vector
+    places_in_runs: Vector
 
 
 @inline
@@ -206,37 +219,43 @@ def checked_out(table: Table, sample: Sample, output: int, slot: int) -> Output:
     """What `check_out` last put in the slot. Without sparse features the planes are the table's own."""
     scratch, length = table.scratch[slot], len(sample.numbers) + 1 + len(sample.ids)
     planes = scratch if len(sample.ids) else table.weights.dense[output]
-    return Output(output, scratch[-1, :length], planes, table.covariance[output], scratch[-2, :length])
+    x, spare = scratch[-1, :length], scratch[-2, :length]
+    return Output(output, x, planes, table.covariance[output], spare, scratch[-3])
 
 
 @inline
 def check_out(table: Table, sample: Sample, output: int, slot: int) -> Output:
     """For rules that treat each weight apart: change the planes in place, then `check_in`."""
+    mark(table.changed_outputs, output)
     opened, dense = checked_out(table, sample, output, slot), table.weights.dense[output]
     width = dense.shape[1]
     for feature in range(width - 1):
-        opened.x[feature] = _present(sample.numbers[feature])
+        value = sample.numbers[feature]
+        opened.x[feature] = value if value == value else 0.0
     opened.x[width - 1] = table.bias_input
     for plane in range(len(dense) if len(sample.ids) else 0):
         for feature in range(width):
             opened.planes[plane, feature] = dense[plane, feature]
     for place in range(len(sample.ids)):
         opened.x[width + place] = sample.values[place]
-        cell = _find_cell(table.weights, sample.ids[place], output)
+        found = opened.places_in_runs[place] = _place_in_run(table.weights, sample.ids[place], output)
+        cell = table.weights.runs[sample.ids[place], START] + found
         for plane in range(len(dense)):
-            value = table.blank[plane] if cell < 0 else table.weights.cells[cell, plane]
+            value = table.blank[plane] if found < 0 else table.weights.cells[cell, plane]
             opened.planes[plane, width + place] = value
     return opened
 
 
 @inline
-def check_in(table: Table, sample: Sample, opened: Output) -> None:
+def check_in(table: Table, sample: Sample, opened: Output, large: bool) -> None:
+    """Unless the step is `large`, it makes no new cells: most rivals never need one for most features."""
     dense = table.weights.dense[opened.number]
     width = dense.shape[1]
     for plane in range(len(dense) if len(sample.ids) else 0):
         for feature in range(width):
             dense[plane, feature] = opened.planes[plane, feature]
     for place in range(len(sample.ids)):
-        cell = _writable_cell(table, sample.ids[place], opened.number)
+        found = int(opened.places_in_runs[place])
+        cell = _writable_cell(table, sample.ids[place], opened.number, found) if large or found >= 0 else -1
         for plane in range(len(dense) if cell >= 0 else 0):
             table.weights.cells[cell, plane] = opened.planes[plane, width + place]

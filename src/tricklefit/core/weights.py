@@ -15,7 +15,9 @@ _FEATURES_AT_ONCE = 1 << 20
 def _standard_dense(model: Model) -> Floats:
     """(outputs, number features + 1), for the numbers as the learners see them."""
     parts = [factor * learner.dense_weights() for learner, factor in model.serving()]
-    return sum(parts[1:], parts[0])
+    standard = sum(parts[1:], parts[0])
+    standard[:, -1] += model.offset
+    return standard
 
 
 def dense_weights(model: Model) -> tuple[Floats, Floats]:
@@ -67,7 +69,8 @@ def strongest_weights(model: Model, limit: int, label: str | None) -> list[Stron
     standard, (dense, _) = _standard_dense(model)[:, :-1], dense_weights(model)
     width = dense.shape[1]
     # A cell is numbered feature * outputs + output.
-    cells, strengths = [np.arange(standard.size)], [standard.T.reshape(-1)]
+    cells: list[np.ndarray] = [np.arange(standard.size)]
+    strengths: list[np.ndarray] = [standard.T.reshape(-1)]
     step = _FEATURES_AT_ONCE // max(model.outputs // 8, 1)
     for start in range(0, len(model.vocabulary), step):
         features = np.arange(start, min(start + step, len(model.vocabulary)))

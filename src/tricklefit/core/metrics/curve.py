@@ -1,4 +1,4 @@
-"""The learning curve: losses summed over stretches of samples, which double in length when the curve is full."""
+"""The learning curve: losses summed over stretches of samples, which double in length when it is full."""
 
 import numpy as np
 
@@ -43,4 +43,6 @@ def stretches(curve: Matrix) -> Matrix:
 
 def check(curve: Matrix) -> None:
     require(len(curve) == POINTS + 1 and within(curve, 0, 1e300), "the learning curve")
-    require(within(curve[:, SAMPLES], 0, 2**53) and curve[0, SAMPLES] < stretch_length(curve), "a stretch")
+    require(
+        within(curve[:, SAMPLES], 0, 2**53) and int(curve[0, SAMPLES]) < stretch_length(curve), "a stretch"
+    )

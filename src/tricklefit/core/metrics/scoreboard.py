@@ -16,7 +16,9 @@ from tricklefit.values import Label
 
 
 class Scoreboard:
-    def __init__(self, state: State, task: Task, probabilities: bool) -> None:
+    def __init__(self, state: State, task: Task, probabilities: bool, watching: bool = False) -> None:
+        """`watching` looks out for drift."""
+        self._watching = watching
         self._regression, self._multiclass = task == "regression", task == "multiclass"
         self._probabilities = probabilities and not self._regression
         columns = (tally.AUC_BIN if self._probabilities else tally.LAST_LABEL_LOSS) + 1
@@ -26,7 +28,7 @@ class Scoreboard:
         self._curve = state.add("metrics.curve", curve.blank())
         self._detector = state.add("metrics.detector", detector)
         self._events = state.add("metrics.events", events)
-        self._confusion = state.add("metrics.confusion", np.zeros((0, 1), np.int64))
+        self._confusion = state.add("metrics.confusion", np.zeros((0, 1), np.int64), "mark")
         self._support = state.add("metrics.support", np.zeros(0, np.int64))
         self._ranks = state.add(
             "metrics.ranks", np.zeros((2, tally.AUC_BINS * self._probabilities), np.int64)
@@ -42,14 +44,17 @@ class Scoreboard:
             self._support.grow(classes)
 
     def count(self, targets: Floats, chosen: Floats, scores: Floats) -> None:
+        """There is at least one row."""
         self._recent.grow(min(self.samples + len(targets), tally.WINDOW))
         books = tally.Books(
-            self._totals.data, self._recent.data, self._curve.data, self._detector.data, self._events.data
-        )
+            self._totals.data, self._recent.data, self._curve.data, self._detector.data, self._events.data,
+            self._regression, self._watching,
+        )  # fmt: skip
         if self._regression:
             tally.tally_values(books, targets, chosen)
         else:
-            tally.tally_classes(books, self._confusion.data, self._support.data, targets, chosen)
+            confusion = self._confusion
+            tally.tally_classes(books, confusion.data, confusion.marks, self._support.data, targets, chosen)
         if self._probabilities:
             tally.tally_odds(books, self._ranks.data, targets, scores, self._multiclass)
 
@@ -93,19 +98,21 @@ class Scoreboard:
 
     def check(self, classes: int) -> None:
         totals, recent = self._totals.used, self._recent.used
-        sizes = (len(totals), self._detector.size, self._events.size, self._ranks.size)
-        require(sizes == (tally.LOG_LOSS + 1, drift.RUN_LOSS + 1, drift.EVENTS, 2), "the size of the metrics")
+        require((len(totals), self._ranks.size) == (tally.LOG_LOSS + 1, 2), "the size of the metrics")
         require(self._confusion.size == self._support.size == classes, "the confusion matrix")
         require(within(totals[tally.SAMPLES], 0, 2**53), "the count of samples")
         require(within(totals[tally.SPREAD :], 0, 1e300), "a sum of losses")
         require(within(recent, -2 * tally.LARGEST_VALUE, 2 * tally.LARGEST_VALUE), "a recent sample")
         require(len(recent) == min(self.samples, tally.WINDOW), "the recent window")
-        require(within(self._events.data, 0, 1e300), "a drift event")
+        drift.check(self._detector.used, self._events.used)
         for counts in (self._confusion, self._support, self._ranks):
             require(within(counts.used, 0, 2**53), "a count")
         curve.check(self._curve.used)
         require(self._curve.data[:, curve.SAMPLES].sum() == self.samples, "the learning curve")
-        if not self._regression:
+        if self._regression:
+            baselines = totals[[tally.LAST_LABEL, tally.NAIVE]]
+            require(within(baselines, -2 * tally.LARGEST_VALUE, 2 * tally.LARGEST_VALUE), "a baseline")
+        else:
             require(within(totals[[tally.LAST_LABEL, tally.NAIVE]], 0, max(classes - 1, 0)), "a baseline")
             require(within(recent[:, tally.TARGET], 0, classes - 1), "a recent label")
             require(within(recent[:, tally.CHOSEN], -1, classes - 1), "a recent prediction")

@@ -3,9 +3,12 @@
 import math
 from typing import NamedTuple
 
-from tricklefit.core.compiled import CountMatrix, Counts, InputVector, Kernel, Matrix, Vector, inline
+import numpy as np
+
+from tricklefit.core.compiled import Bytes, CountMatrix, Counts, InputVector, Kernel, Matrix, Vector, inline
 from tricklefit.core.metrics import curve, drift
 from tricklefit.core.odds import best_class, log_sum_exp, softplus
+from tricklefit.core.state import mark
 
 WINDOW = 1000
 AUC_BINS, AUC_RANGE = 512, 10.0
@@ -24,41 +27,71 @@ class Books(NamedTuple):
     curve: Matrix
     detector: Vector
     events: Matrix
+    regression: bool
+    watching: bool
+    """For drift."""
+
+
+# The model's loss and its two baselines' in the open stretch; the misses and loss in the open block.
+Sums = tuple[float, float, float, float, float]
 
 
 @inline
-def _enter(
-    books: Books, samples: int, rows_left: int, target: float, chosen: float, losses: tuple[float, float, float],
-    regression: bool,
-) -> None:  # fmt: skip
-    """What both tasks keep. `losses` are the model's and its two baselines'."""
-    points = books.curve
-    points[0, curve.SAMPLES] += 1
-    points[0, curve.MODEL] += losses[0]
-    points[0, curve.NAIVE] += losses[1]
-    points[0, curve.LAST_LABEL] += losses[2]
+def _open_sums(books: Books, samples: int) -> tuple[Sums, int]:
+    """Sums are carried in registers until a stretch or a block ends. Also returns the rows till then."""
+    points, detector = books.curve, books.detector
+    room = min(
+        curve.stretch_length(points) - int(points[0, curve.SAMPLES]), drift.BLOCK - samples % drift.BLOCK
+    )
+    sums = (
+        points[0, curve.MODEL], points[0, curve.NAIVE], points[0, curve.LAST_LABEL],
+        detector[drift.BLOCK_MISSES], detector[drift.BLOCK_LOSS],
+    )  # fmt: skip
+    return sums, room
+
+
+@inline
+def _store_sums(books: Books, sums: Sums, rows: int, samples: int) -> None:
+    """`samples` counts these rows."""
+    points, detector = books.curve, books.detector
+    points[0, curve.SAMPLES] += rows
+    points[0, curve.MODEL], points[0, curve.NAIVE], points[0, curve.LAST_LABEL] = sums[:3]
     if points[0, curve.SAMPLES] >= curve.stretch_length(points):
         curve.close_stretch(points)
-    drift.watch(books.detector, books.events, losses[0], samples + 1, regression)
-    if rows_left <= WINDOW:
-        entry = books.recent[samples % WINDOW]
-        entry[TARGET], entry[CHOSEN] = target, chosen
-        entry[NAIVE_LOSS], entry[LAST_LABEL_LOSS] = losses[1], losses[2]
+    if books.watching:
+        detector[drift.BLOCK_MISSES], detector[drift.BLOCK_LOSS] = sums[3:]
+        if samples % drift.BLOCK == 0:
+            drift.close_block(detector, books.events, samples, books.regression)
+
+
+@inline
+def _keep(books: Books, sample: int, target: float, chosen: float, naive: float, last: float) -> None:
+    entry = books.recent[sample % WINDOW]
+    entry[TARGET], entry[CHOSEN], entry[NAIVE_LOSS], entry[LAST_LABEL_LOSS] = target, chosen, naive, last
 
 
 @Kernel
 def tally_values(books: Books, targets: Vector, predictions: Vector) -> None:
-    totals = books.totals
+    totals, start = books.totals, 0
     first, last, mean = int(totals[SAMPLES]), totals[LAST_LABEL], totals[NAIVE]
-    for row in range(len(targets)):
-        target, predicted = _bounded(targets[row]), _bounded(predictions[row])
-        losses = (abs(target - predicted), abs(target - mean), abs(target - last))
-        _enter(books, first + row, len(targets) - row, target, predicted, losses, True)
-        gap, last = target - mean, target
-        mean += gap * (1 / (first + row + 1))
-        totals[SPREAD] += gap * (target - mean)
-        totals[SQUARED_ERRORS] += losses[0] * losses[0]
+    spread, squares = totals[SPREAD], totals[SQUARED_ERRORS]
+    while start < len(targets):
+        sums, room = _open_sums(books, first + start)
+        end = min(start + room, len(targets))
+        miss_above = books.detector[drift.MISS_ABOVE]
+        for row in range(max(start, 0), end):
+            target, predicted = _bounded(targets[row]), _bounded(predictions[row])
+            error, gap, step = abs(target - predicted), target - mean, abs(target - last)
+            missed = error > miss_above
+            sums = (sums[0] + error, sums[1] + abs(gap), sums[2] + step, sums[3] + missed, sums[4] + error)
+            if len(targets) - row <= WINDOW:
+                _keep(books, first + row, target, predicted, abs(gap), step)
+            mean, last = mean + gap * (1 / (first + row + 1)), target
+            spread, squares = spread + gap * (target - mean), squares + error * error
+        _store_sums(books, sums, end - start, first + end)
+        start = end
     totals[SAMPLES], totals[LAST_LABEL], totals[NAIVE] = first + len(targets), last, mean
+    totals[SPREAD], totals[SQUARED_ERRORS] = spread, squares
 
 
 @inline
@@ -69,20 +102,44 @@ def _bounded(value: float) -> float:
 
 @Kernel
 def tally_classes(
-    books: Books, confusion: CountMatrix, support: Counts, targets: Vector, chosen: Vector
+    books: Books, confusion: CountMatrix, changed: Bytes, support: Counts, targets: Vector, chosen: Vector
 ) -> None:
     """Column 0 of `confusion` counts the undecided. A binary target of -1 is class 0."""
     totals = books.totals
     first, last, majority = int(totals[SAMPLES]), int(totals[LAST_LABEL]), int(totals[NAIVE])
-    for row in range(len(targets)):
-        true, predicted = max(int(targets[row]), 0), int(chosen[row])
-        confusion[true, predicted + 1] += 1
-        losses = (1.0 * (true != predicted), 1.0 * (true != majority), 1.0 * (true != last))
-        _enter(books, first + row, len(targets) - row, true, predicted, losses, False)
-        support[true] += 1
-        if support[true] > support[majority]:
-            majority = true
-        last = true
+    start, most = 0, support[majority]
+    while start < len(targets):
+        sums, room = _open_sums(books, first + start)
+        end = min(start + room, len(targets))
+        # Counted as integers, which the compiler keeps free of branches.
+        misses = naive = steps = 0
+        for row in range(max(start, 0), end):
+            true, predicted = np.uint32(max(int(targets[row]), 0)), np.uint32(int(chosen[row]) + 1)
+            confusion[true, predicted] += 1
+            misses, naive, steps = (
+                misses + (true + 1 != predicted),
+                naive + (true != majority),
+                steps + (true != last),
+            )
+            if len(targets) - row <= WINDOW:
+                _keep(
+                    books,
+                    first + row,
+                    1.0 * true,
+                    chosen[row],
+                    1.0 * (true != majority),
+                    1.0 * (true != last),
+                )
+            support[true] += 1
+            if support[true] > most:
+                majority = int(true)
+            last, most = int(true), max(most, support[true])
+        sums = (sums[0] + misses, sums[1] + naive, sums[2] + steps, sums[3] + misses, sums[4] + misses)
+        _store_sums(books, sums, end - start, first + end)
+        start = end
+    for row in range(len(targets) if len(support) > 2 else 0):
+        mark(changed, int(targets[row]))
+    changed[0] |= 3 * (len(support) <= 2)
     totals[SAMPLES], totals[LAST_LABEL], totals[NAIVE] = first + len(targets), last, majority
 
 
@@ -109,7 +166,7 @@ def _tally_softmax(ranks: CountMatrix, scores: InputVector, true: int) -> float:
 
 @Kernel
 def tally_odds(books: Books, ranks: CountMatrix, targets: Vector, scores: Matrix, multiclass: bool) -> None:
-    """Log loss, and a histogram of log-odds by truth for the AUC. Follows `tally_classes` on the same rows."""
+    """Log loss, and a histogram of log-odds by truth for the AUC. Follows `tally_classes`."""
     first = int(books.totals[SAMPLES]) - len(targets)
     for row in range(len(targets)):
         place = 0

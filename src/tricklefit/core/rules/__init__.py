@@ -1,28 +1,20 @@
-"""The rules, one file each."""
+"""The rules, one file each. A rule is added by one line here, with the name of its file."""
 
-from tricklefit.core.rules import (
-    adaline,
-    arow,
-    auto,
-    logistic,
-    multiclass_perceptron,
-    passive_aggressive,
-    perceptron,
-    rls,
-    threshold_perceptron,
+from importlib import import_module
+
+from tricklefit.core.rule import Rule
+
+_FILES = (
+    "auto",
+    "perceptron",
+    "threshold_perceptron",
+    "adaline",
+    "multiclass_perceptron",
+    "passive_aggressive",
+    "logistic",
+    "bayesian_logistic",
+    "arow",
+    "rls",
 )
 
-RULES = {
-    module.RULE.name: module.RULE
-    for module in (
-        auto,
-        perceptron,
-        threshold_perceptron,
-        adaline,
-        multiclass_perceptron,
-        passive_aggressive,
-        logistic,
-        arow,
-        rls,
-    )
-}
+RULES: dict[str, Rule] = {name: import_module(f"{__name__}.{name}").RULE for name in _FILES}

@@ -39,4 +39,5 @@ RULE = rule.Rule(
     steps={"regression": step, "binary": step},
     classes=(-1, 1),
     scale=False,
+    cheap=True,
 )

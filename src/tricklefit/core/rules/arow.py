@@ -20,7 +20,6 @@ from tricklefit.core.table import (
     Sample,
     Table,
     best_rival,
-    check_out,
     checked_out,
 )
 
@@ -43,15 +42,15 @@ def _move(
     if loss <= 0:
         return UNCHANGED
     sides = 1 + (rival >= 0)
-    variance = params.regularization / weight
+    variance = 0.0
     for side in range(sides):
-        belief = check_out(table, sample, rival if side else true, side)
-        variance += gaussian.drift_and_measure(belief, sample, params)
+        variance += gaussian.measure(table, sample, rival if side else true, side, params)
     if gaussian.too_large(loss, variance):
         return OVERFLOW
+    precision = weight / (params.regularization + weight * variance)
     for side in range(sides):
         belief = checked_out(table, sample, rival if side else true, side)
-        gaussian.observe(table, sample, belief, (-loss if side else sign * loss) / variance, 1 / variance)
+        gaussian.observe(table, sample, belief, (-loss if side else sign * loss) * precision, precision, True)
     return UPDATED
 
 

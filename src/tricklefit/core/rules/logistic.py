@@ -6,7 +6,7 @@ For each weight that the sample touches, with the gradient g = (p - t)·x:
     rate = learning_rate / sqrt(G)
     w = shrink(w - rate·g, rate·l1) / (1 + rate·l2)
 
-The bias is not penalised. With categories or text, the softmax runs over the true class and its best rivals
+The bias is not penalised. With categories or text, the softmax runs over the true class and its close rivals
 alone: a weight for every feature and class would not fit in memory.
 """
 
@@ -16,20 +16,22 @@ from pydantic import Field
 
 from tricklefit.core import rule
 from tricklefit.core.compiled import Vector, inline
-from tricklefit.core.odds import sigmoid
+from tricklefit.core.odds import best_class, sigmoid
 from tricklefit.core.table import (
     OVERFLOW,
+    SERIOUS_RIVAL,
+    UNCHANGED,
     UPDATED,
     Sample,
     Table,
-    best_rival,
     check_in,
     check_out,
+    close_rivals,
     overflows,
     squared_norm,
 )
 
-SPARSE_RIVALS = 5
+_NEGLIGIBLE_ERROR = 0.01
 _SQUARES = 1
 
 
@@ -44,7 +46,7 @@ class Params(rule.Params):
 
 
 @inline
-def _descend(table: Table, sample: Sample, output: int, error: float, params: Params) -> None:
+def _descend(table: Table, sample: Sample, output: int, error: float, large: bool, params: Params) -> None:
     opened = check_out(table, sample, output, 0)
     x, planes = opened.x, opened.planes
     for feature in range(len(x)):
@@ -52,10 +54,10 @@ def _descend(table: Table, sample: Sample, output: int, error: float, params: Pa
         planes[_SQUARES, feature] += gradient * gradient
         rate = params.learning_rate / math.sqrt(planes[_SQUARES, feature])
         moved = planes[0, feature] - rate * gradient
-        if feature != len(sample.numbers):
+        if (params.l1 or params.l2) and feature != len(sample.numbers):
             moved = math.copysign(max(abs(moved) - rate * params.l1, 0.0), moved) / (1 + rate * params.l2)
         planes[0, feature] = moved
-    check_in(table, sample, opened)
+    check_in(table, sample, opened, large)
 
 
 @inline
@@ -68,42 +70,28 @@ def _too_steep(table: Table, sample: Sample, weight: float) -> bool:
 def binary(table: Table, sample: Sample, nets: Vector, target: float, weight: float, params: Params) -> int:
     if _too_steep(table, sample, weight):
         return OVERFLOW
-    _descend(table, sample, 0, weight * (sigmoid(nets[0]) - (target > 0)), params)
+    _descend(table, sample, 0, weight * (sigmoid(nets[0]) - (target > 0)), True, params)
     return UPDATED
-
-
-@inline
-def _keep_best_rivals(nets: Vector, true: int) -> None:
-    if len(nets) <= SPARSE_RIVALS + 1:
-        return
-    last = best_rival(nets, true)
-    for _ in range(SPARSE_RIVALS - 1):
-        following = -1
-        for output in range(len(nets)):
-            behind = nets[output] < nets[last] or (nets[output] == nets[last] and output > last)
-            if output != true and behind and (following < 0 or nets[output] > nets[following]):
-                following = output
-        last = following
-    cut = nets[last]
-    for output in range(len(nets)):
-        if output != true and (nets[output] < cut or (nets[output] == cut and output > last)):
-            nets[output] = -math.inf
 
 
 @inline
 def softmax(table: Table, sample: Sample, nets: Vector, target: float, weight: float, params: Params) -> int:
     if _too_steep(table, sample, weight):
         return OVERFLOW
-    true = int(target)
-    if len(sample.ids):
-        _keep_best_rivals(nets, true)
-    highest, total = nets[best_rival(nets, -1)], 0.0
-    for output in range(len(nets)):
-        total += math.exp(nets[output] - highest)
-    for output in range(len(nets)):
-        if nets[output] > -math.inf:
-            probability = math.exp(nets[output] - highest) / total
-            _descend(table, sample, output, weight * (probability - (output == true)), params)
+    true, sparse = int(target), len(sample.ids) > 0
+    count = close_rivals(table, nets, true, 1.0) if sparse else len(nets)
+    if count == 1:
+        return UNCHANGED
+    highest, total = nets[best_class(nets)], 0.0
+    for place in range(count):
+        output = table.involved[place] if sparse else place
+        nets[output] = math.exp(nets[output] - highest)
+        total += nets[output]
+    for place in range(count):
+        output = table.involved[place] if sparse else place
+        error = nets[output] / total - (output == true)
+        if abs(error) > _NEGLIGIBLE_ERROR or not sparse:
+            _descend(table, sample, output, weight * error, output == true or error > SERIOUS_RIVAL, params)
     return UPDATED
 
 

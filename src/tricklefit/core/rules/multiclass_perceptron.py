@@ -1,7 +1,7 @@
 """The multiclass perceptron, with one weight vector a class (Duda and Hart 1973).
 
-Each rival whose net is at least the true class's gets w -= a·x. If there was one, the true class gets w += a·x.
-A tie counts as a mistake: otherwise zero weights would tie for ever.
+Each rival whose net is at least the true class's gets w -= a·x. If there was one, the true class gets
+w += a·x. A tie counts as a mistake: otherwise zero weights would tie for ever.
 """
 
 from typing import Literal

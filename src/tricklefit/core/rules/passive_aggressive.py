@@ -4,8 +4,8 @@ The shortest move that brings the sample's loss to zero, up to a cap:
 
     w ± min(aggressiveness, loss / |x|²)·x
 
-The loss is the hinge 1 - margin, or |error| - epsilon for regression. For multiclass the margin is over the best
-rival, and both classes move, so that each goes half the way.
+The loss is the hinge 1 - margin, or |error| - epsilon for regression. For multiclass the margin is over the
+best rival, and both classes move, so that each goes half the way.
 """
 
 import math

@@ -27,5 +27,6 @@ RULE = Rule(
     classes=(-1, 1),
     on_boundary=UNDECIDED,
     scale=False,
+    cheap=True,
     stops_when_clean=True,
 )

@@ -41,5 +41,6 @@ RULE = Rule(
     steps={"binary": step},
     on_boundary=NEGATIVE,
     scale=False,
+    cheap=True,
     stops_when_clean=True,
 )
