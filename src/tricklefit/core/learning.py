@@ -72,15 +72,16 @@ def _learn_row(
     sample: Sample,
     rows: Rows,
     row: int,
+    nets: Vector,
     scores: Vector,
 ) -> None:
     weights, counters, target = table.weights, table.counters, rows.targets[row]
     known = counters[OUTPUTS] if multiclass else 1
     # A class joins with its first sample, too late to be predicted for it.
     outputs = max(known, int(target) + 1) if multiclass else 1
-    nets = table.nets[:outputs]
+    nets = nets[:outputs]
     for output in range(outputs):
-        nets[output] = 0.0
+        nets[output] = -0.0  # Adding to this zero is free.
     add_nets(weights, sample, 0, 1.0, nets)
     for output in range(outputs):
         scores[output] = nets[output]
@@ -115,19 +116,18 @@ def learning_kernel(
         scores: Matrix,
     ) -> int:
         """Scores each row and then learns it. Returns the row at which more cells are needed, or `end`."""
-        if cheap and not (len(sparse.starts) or table.averaged or len(rows.weights)) and len(table.nets):
+        if cheap and not (len(sparse.starts) or table.averaged or len(rows.weights)) and scores.shape[1]:
             # A second copy of the loop, from which the compiler drops all that plain numbers do not need.
             for row in range(max(first, 0), end):
                 sample = Sample(numbers[row], sparse.ids[:0], sparse.values[:0])
-                _learn_row(step, multiclass, table, params[0], sample, rows, row, scores[row])
+                _learn_row(step, multiclass, table, params[0], sample, rows, row, scores[row], scores[row])
             return end
         for row in range(max(first, 0), end):
             cells = min(table.counters[CELLS] + row_cells, table.cell_budget)
             if row_cells and cells > len(table.weights.owners):
                 return row
-            _learn_row(
-                step, multiclass, table, params[0], sample_at(numbers, sparse, row), rows, row, scores[row]
-            )
+            sample = sample_at(numbers, sparse, row)
+            _learn_row(step, multiclass, table, params[0], sample, rows, row, table.nets, scores[row])
         return end
 
     # numba names its cache files after the function.

@@ -139,7 +139,10 @@ class Rule:
     reach: Callable[[Floats, float], float] | None = None
     """For prediction intervals: from the notes and a coverage, the error in units of sqrt(1 + x·Σx)."""
     cheap: bool = False
-    """A step costs so little that the loop around it counts, and is worth compiling twice."""
+    """A step costs so little that the loop around it counts, and is worth compiling twice.
+
+    It must leave the nets as they are.
+    """
     stops_when_clean: bool = False
     """`fit` ends after an epoch without an update, rather than when the weights stand still."""
     kernels: dict[Task, Kernel[..., int]] = field(init=False, default_factory=dict)

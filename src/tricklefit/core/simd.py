@@ -50,18 +50,21 @@ def _lanes(builder: Any, vector: Any, chosen: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_LANE, len(chosen))(chosen))
 
 
+def _folded(builder: Any, vector: Any, width: int) -> Any:
+    while (half := vector.type.count // 2) >= width:
+        low, high = (_lanes(builder, vector, list(range(start, start + half))) for start in (0, half))
+        vector = builder.fadd(low, high)
+    return vector
+
+
 def _emit_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     sums = {width: cgutils.alloca_once_value(builder, _vector(width)(None)) for width in _WIDTHS}
     for width, address, numbers in _steps(context, builder, signature, arguments):
         weights = builder.load(address, align=8) if len(arguments) == 2 else numbers
         builder.store(_multiply_add(builder, weights, numbers, builder.load(sums[width])), sums[width])
-    total = builder.load(sums[_WIDTHS[0]])
-    for width in _WIDTHS[1:]:
-        while (half := total.type.count // 2) >= width:
-            low, high = (_lanes(builder, total, list(range(start, start + half))) for start in (0, half))
-            total = builder.fadd(low, high)
-        total = builder.fadd(total, builder.load(sums[width]))
-    return builder.extract_element(total, _LANE(0))
+    # On a narrow row the middle sum is the last to be ready.
+    wide, middle, single = (_folded(builder, builder.load(sums[width]), 1) for width in _WIDTHS)
+    return builder.extract_element(builder.fadd(builder.fadd(wide, single), middle), _LANE(0))
 
 
 def _emit_add(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

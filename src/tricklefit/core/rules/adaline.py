@@ -22,6 +22,7 @@ class Params(rule.Params):
 @inline
 def step(table: Table, sample: Sample, nets: Vector, target: float, weight: float, params: Params) -> int:
     norm, rate = squared_norm(table, sample), params.learning_rate * weight
+    error = target - nets[0]
     if norm == 0:
         return UNCHANGED
     if params.normalize:
@@ -29,7 +30,7 @@ def step(table: Table, sample: Sample, nets: Vector, target: float, weight: floa
     if params.stabilize and rate * norm > 2:
         rate = 1 / norm
         table.counters[CAPPED_STEPS] += 1
-    return try_add(table, sample, rate * (target - nets[0]), norm)
+    return try_add(table, sample, rate * error, norm)
 
 
 RULE = rule.Rule(
