@@ -146,7 +146,9 @@ def bayesian_logistic(m: Obvious, nets: Any, t: Any, weight: float) -> None:
         return (1 + np.pi * variance / 8) ** -0.5
 
     def observe(output: int, slope: float, curvature: float, variance: float, large: bool) -> None:
-        repeats = weight / (1 + max(weight - 1, 0) * variance * max(curvature, soft(variance) * abs(slope) / 8))
+        repeats = weight / (
+            1 + max(weight - 1, 0) * variance * max(curvature, soft(variance) * abs(slope) / 8)
+        )
         m.observe(output, repeats * slope, repeats * curvature, large)
 
     if m.task == "binary":

@@ -50,7 +50,9 @@ def taught(numbers: np.ndarray, labels: Any, weights: Any = None, **spec: Any) -
 
 
 def predicted(model: Model, numbers: Any, strings: Sequence[Sequence[Any]] = (), **options: Any) -> Any:
-    return predicting.predict(model, batch_for(model, numbers, None, strings), PredictOptions(**options)).fields
+    return predicting.predict(
+        model, batch_for(model, numbers, None, strings), PredictOptions(**options)
+    ).fields
 
 
 def bits(model: Model) -> tuple[Any, ...]:

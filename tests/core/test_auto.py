@@ -19,7 +19,9 @@ def clicks(rows, rate, seed=0):
     return numbers, ids.tolist(), 1 * (random.random(rows) < chances), chances
 
 
-@pytest.mark.parametrize(("load", "task", "floor"), [(load_digits, "multiclass", 0.92), (load_breast_cancer, "binary", 0.945)])
+@pytest.mark.parametrize(
+    ("load", "task", "floor"), [(load_digits, "multiclass", 0.92), (load_breast_cancer, "binary", 0.945)]
+)
 def test_one_pass_over_a_classic_set(load, task, floor):
     numbers, labels = load(return_X_y=True)
     order = np.random.default_rng(0).permutation(len(labels))
@@ -72,11 +74,11 @@ def test_multiclass_confidence_is_the_share_that_is_right():
 
 @pytest.mark.parametrize("class_weights", [{"0": 20}, {"1": 0.05}, {"0": 2000, "1": 100}])
 def test_class_weights_undo_the_thinning_of_a_class(class_weights):
-    numbers, ids, labels, _ = clicks(100_000, 0.02)
-    kept = np.flatnonzero(labels | (np.arange(len(labels)) % 20 == 0))
+    numbers, ids, labels, _ = clicks(110_000, 0.02)
+    kept = np.flatnonzero(labels[:100_000] | (np.arange(100_000) % 20 == 0))
     model = new_model(CLICK_FEATURES, task="binary", class_weights=class_weights)
     model.learn(batch_for(model, numbers[kept], labels[kept], [ids[row] for row in kept]))
-    found = predicted(model, numbers[:10_000], ids[:10_000])["probability"]
+    found = predicted(model, numbers[100_000:], ids[100_000:])["probability"]
     assert found.mean() == pytest.approx(labels.mean(), rel=0.1)
 
 

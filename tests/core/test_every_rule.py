@@ -44,7 +44,7 @@ def same_bits_however_it_is_fed(stream, rule, **spec):
     for start, end in pairwise(CUTS):
         for model in (saved, patched, exported):
             model.learn(stream.batch(model, start, end))
-        patches.apply_patch(replica, changes.patch())
+        patches.apply_patches(replica, [changes.patch()])
         changes.mark_saved()
         assert bits(replica) == bits(patched)
         if end in (2, 74):
@@ -153,7 +153,9 @@ def test_extreme_inputs_and_params_leave_a_loadable_state(rule, task, kind):
             hit = random.random(values.shape) < share
             values[hit] = random.choice(random.choice(wild, 3), hit.sum())
         stream.labels = labels.tolist()
-        stream.weights = random.choice(random.choice([5e-324, 1e-12, 1, 1, limits.SAMPLE_WEIGHT], 2), stream.rows)
+        stream.weights = random.choice(
+            random.choice([5e-324, 1e-12, 1, 1, limits.SAMPLE_WEIGHT], 2), stream.rows
+        )
         model = stream.model(rule, params=extreme_params(RULES[rule], random), scale=bool(random.integers(3)))
         model.learn(stream.batch(model))
         assert bits(reloaded(model)) == bits(model)

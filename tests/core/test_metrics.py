@@ -37,8 +37,12 @@ def test_class_metrics_are_scikit_learns(count):
         assert found.log_loss == pytest.approx(reference.log_loss(true, chances[part]))
         assert found.confusion == reference.confusion_matrix(true, guessed).tolist()
         per_class = [[one.precision, one.recall, one.f1, one.support] for one in found.per_class]
-        np.testing.assert_allclose(np.transpose(per_class), reference.precision_recall_fscore_support(true, guessed))
-        assert found.baselines["last_label"] == pytest.approx(np.mean((labels == np.append(0, labels[:-1]))[part]))
+        np.testing.assert_allclose(
+            np.transpose(per_class), reference.precision_recall_fscore_support(true, guessed)
+        )
+        assert found.baselines["last_label"] == pytest.approx(
+            np.mean((labels == np.append(0, labels[:-1]))[part])
+        )
         # Ties for the majority may go either way.
         assert found.baselines["majority"] == pytest.approx(np.mean((labels == majorities)[part]), abs=0.003)
         if count == 2:

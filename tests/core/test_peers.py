@@ -24,7 +24,9 @@ def test_perceptron_is_scikit_learns(width):
 
 def test_averaged_perceptron_is_scikit_learns():
     numbers, labels = linear("binary", 2000)
-    peer = SGDClassifier("perceptron", penalty=None, learning_rate="constant", eta0=1, shuffle=False, average=True)
+    peer = SGDClassifier(
+        "perceptron", penalty=None, learning_rate="constant", eta0=1, shuffle=False, average=True
+    )
     model = taught(numbers, labels, rule="perceptron", classes=[0, 1], params={"average": True})
     assert_same_weights(model, peer.partial_fit(numbers, labels, [0, 1]))
 
@@ -71,8 +73,10 @@ def test_scaled_rls_is_ridge_regression_in_the_scalers_latest_units():
     numbers = np.random.default_rng(0).permuted(np.tile(np.linspace(-1, 1, 600), (8, 1)), axis=1).T
     numbers = numbers * np.geomspace(0.01, 1e4, 8) + np.arange(600)[:, None] * 0.01
     numbers[1] = -numbers[0]
-    model = taught(numbers, labels, rule="rls", params={"drift": 0, "prior_variance": 0.1, "outlier_limit": 0})
-    standard = model.scaler.transform(numbers)
+    model = taught(
+        numbers, labels, rule="rls", params={"drift": 0, "prior_variance": 0.1, "outlier_limit": 0}
+    )
+    standard = model.scaler.transform(np.ascontiguousarray(numbers))
     expected = Ridge(alpha=10).fit(standard, labels).predict(standard)
     np.testing.assert_allclose(predicted(model, numbers)["y"], expected, atol=1e-6)
 

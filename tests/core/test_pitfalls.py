@@ -98,7 +98,9 @@ def test_multiclass_passive_aggressive_goes_half_the_way_with_each_class():
     assert dense_weights(model)[0].tolist() == [[0.5], [-0.5]]
 
 
-@pytest.mark.parametrize(("rule", "expected"), [("perceptron", None), ("threshold_perceptron", 0), ("adaline", 1)])
+@pytest.mark.parametrize(
+    ("rule", "expected"), [("perceptron", None), ("threshold_perceptron", 0), ("adaline", 1)]
+)
 def test_each_founding_rule_has_its_own_answer_on_the_boundary(rule, expected):
     model = new_model(1, rule=rule, task="binary", params={"init": "zeros"})
     assert predicted(model, [[1]])["y"] == [expected]

@@ -7,7 +7,13 @@ from tests.core.streams import batch_for, linear, new_model, reloaded, taught
 
 TASKS = ["binary", "multiclass", "regression"]
 AFTER = 2500
-STRETCHES = {"first": slice(0, 1), "early": slice(2, 3), "once": slice(700, 701), "start": slice(0, 1500), "long": slice(500, 3000)}
+STRETCHES = {
+    "first": slice(0, 1),
+    "early": slice(2, 3),
+    "once": slice(700, 701),
+    "start": slice(0, 1500),
+    "long": slice(500, 3000),
+}
 
 
 def recent_loss(model):

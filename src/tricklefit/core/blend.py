@@ -18,10 +18,10 @@ SAMPLES = magnitude.FIELDS
 _REGRESSION, _BINARY, _MULTICLASS, _ANCHORED = range(4)
 _SMALLEST_SHARE = 0.01
 _REPORTED_SAMPLES = 500
-_DECAY = 0.998
+_FADING, _INFORMATIVE_LOSS = 0.002, 0.4
 # However long a candidate has been worse, this much evidence brings it level.
 _FARTHEST_BEHIND = 10.0
-_DEGREES_OF_FREEDOM, _ERROR_SHARPNESS = 5.0, 0.7
+_DEGREES_OF_FREEDOM, _ERROR_SHARPNESS = 8.0, 0.7
 
 
 @inline
@@ -37,12 +37,14 @@ def _size(error: float) -> float:
 
 
 @inline
-def _share_out(standings: Matrix) -> None:
-    lowest, total = math.inf, 0.0
+def _share_out(standings: Matrix, regression: bool) -> None:
+    lowest, total, least_loss = math.inf, 0.0, _INFORMATIVE_LOSS
     for standing in standings:
-        lowest = min(lowest, standing[BEHIND])
+        lowest, least_loss = min(lowest, standing[BEHIND]), min(least_loss, standing[RECENT_LOSS])
+    # Where labels seldom surprise, as with rare clicks, it takes more of them to tell candidates apart.
+    kept = 1 - _FADING * (1.0 if regression else max(least_loss / _INFORMATIVE_LOSS, 0.05))
     for standing in standings:
-        standing[BEHIND] = _DECAY * min(standing[BEHIND] - lowest, _FARTHEST_BEHIND)
+        standing[BEHIND] = kept * min(standing[BEHIND] - lowest, _FARTHEST_BEHIND)
         share = math.exp(-standing[BEHIND])
         standing[SHARE] = share if share > _SMALLEST_SHARE else 0.0
         total += standing[SHARE]
@@ -86,7 +88,7 @@ def blend_rows(
                 shown = loss = calibration.anchor(standing, own[0], target, weight, notes[SAMPLES])
             standing[BEHIND] += weight * loss
             standing[RECENT_LOSS] += (shown - standing[RECENT_LOSS]) / min(notes[SAMPLES], _REPORTED_SAMPLES)
-        _share_out(standings)
+        _share_out(standings, task == _REGRESSION)
 
 
 class Blend:

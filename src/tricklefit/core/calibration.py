@@ -28,9 +28,9 @@ def _within(value: float, limit: float) -> float:
 
 
 @inline
-def _kept(samples: float, curvature: float) -> float:
+def _kept(samples: float, curvature: float, youth: float) -> float:
     """A candidate changes fast while it is young, so its calibration looks back over part of its life."""
-    return 1 - max(_YOUTH / (samples + 10), min(curvature / _FULL_CURVATURE, 0.5), 1 / _LONGEST_MEMORY)
+    return 1 - max(youth / (samples + 10), min(curvature / _FULL_CURVATURE, 0.5), 1 / _LONGEST_MEMORY)
 
 
 @inline
@@ -49,12 +49,11 @@ def judge_binary(fit: Vector, score: float, target: float, weight: float, sample
     log_odds = fit[TEMPERATURE] * score + fit[OFFSET]
     chance = sigmoid(log_odds)
     error, curvature = weight * ((target > 0) - chance), weight * chance * (1 - chance)
-    kept = _kept(samples, curvature)
-    fit[OFFSET_CURVATURE] = kept * fit[OFFSET_CURVATURE] + curvature
+    fit[OFFSET_CURVATURE] = _kept(samples, curvature, 1.0) * fit[OFFSET_CURVATURE] + curvature
     if curvature:
         fit[CENTRE] += (score - fit[CENTRE]) * curvature / fit[OFFSET_CURVATURE]
     gap = score - fit[CENTRE]
-    warmed = _warm(fit, error * gap, curvature * gap * gap, kept)
+    warmed = _warm(fit, error * gap, curvature * gap * gap, _kept(samples, curvature, _YOUTH))
     move = _within(error / (fit[OFFSET_CURVATURE] + _PRIOR_OFFSET_CURVATURE), 0.5)
     fit[OFFSET] = _within(fit[OFFSET] + move - warmed * fit[CENTRE], _LARGEST_OFFSET)
     loss: float = min(softplus(-target * log_odds), _LARGEST_LOSS) + _MISS * (target * log_odds < 0)
@@ -76,7 +75,7 @@ def judge_softmax(fit: Vector, scores: InputVector, true: int, weight: float, sa
     mean, own = mean / total, _within(scores[true] - highest, _LARGEST_SCORE)
     loss = math.log(total) - fit[TEMPERATURE] * own
     curvature = weight * max(square / total - mean * mean, 0.0)
-    _warm(fit, weight * (own - mean), curvature, _kept(samples, weight * (1 - 1 / total) / total))
+    _warm(fit, weight * (own - mean), curvature, _kept(samples, weight * (1 - 1 / total) / total, _YOUTH))
     return min(loss, _LARGEST_LOSS) + _MISS * (own < 0)
 
 

@@ -8,12 +8,14 @@ import math
 from tricklefit.core.compiled import InputMatrix, Kernel, Matrix, Vector, inline
 from tricklefit.core.encoding import Encoded
 from tricklefit.core.rule import GaussianParams
-from tricklefit.core.simd import add_scaled, dot
+from tricklefit.core.simd import add_scaled, dot, sum_of_squares
 from tricklefit.core.state import mark
 from tricklefit.core.table import CELLS, Output, Sample, Table, check_in, check_out, sample_at
 
 VARIANCE = 1
 LARGEST_ERROR = _LARGEST_VARIANCE = 1e140
+# A sound covariance has |Σx|² at most this many times x·Σx.
+_WIDEST = 1e24
 
 
 @inline
@@ -65,7 +67,9 @@ def measure(table: Table, sample: Sample, output: int, slot: int, params: Gaussi
     variance = 0.0
     for _ in range(2):
         variance = _net_variance(belief)
-        if not variance < 0:
+        if not (
+            variance < 0 or (len(belief.covariance) and sum_of_squares(belief.spare) > _WIDEST * variance)
+        ):
             break
         # Rounding has left the covariance indefinite.
         _reopen(belief.covariance, params)

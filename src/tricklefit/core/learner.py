@@ -127,6 +127,8 @@ class Learner:
         order = np.argsort(starts)
         ends = starts[order] + 2 ** np.ceil(np.log2(lengths[order]))
         require(np.all(ends <= np.append(starts[order], cells)[1:]), "a feature's room")
+        features, owners, _ = self.sparse_weights(np.flatnonzero(self._runs.used[:, layout.LENGTH] > 1))
+        require(np.diff(np.sort(features * outputs + owners)).all(), "the classes in a feature's run")
 
     def _served(self, planes: Floats) -> Floats:
         samples = self._averaged_over()

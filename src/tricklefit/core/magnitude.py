@@ -7,8 +7,9 @@ from tricklefit.core.state import require, within
 
 SIZE, SAMPLES, RUN = range(3)
 FIELDS = 3
-_HORIZON = 200.0
-_FAR_ABOVE, _FAR_BELOW = 30.0, 0.01
+# The average spans a sixth of its life, since the first errors are far larger than those to come.
+_YOUTH, _HORIZON = 6.0, 1200.0
+_FAR_ABOVE, _FAR_BELOW = 30.0, 1e-3
 _RUN_ABOVE, _RUN_BELOW = 4, 32
 
 
@@ -25,7 +26,9 @@ def follow(usual: Vector, size: float) -> None:
     else:
         usual[SAMPLES] = min(usual[SAMPLES] + 1, _HORIZON)
         # In ratios, since the square of a tiny size is 0.
-        usual[SIZE] *= math.sqrt(1 + (min(ratio, _FAR_ABOVE) ** 2 - 1) / usual[SAMPLES])
+        usual[SIZE] *= math.sqrt(
+            1 + (min(ratio, _FAR_ABOVE) ** 2 - 1) * _YOUTH / (usual[SAMPLES] + 2 * _YOUTH)
+        )
 
 
 def check(usual: Vector) -> None:

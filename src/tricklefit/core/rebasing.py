@@ -11,7 +11,7 @@ from tricklefit.core.simd import add_scaled
 
 # A weight learned on a narrow range says nothing about a far wider one, unless it has a variance.
 _PLAIN_RATIO, _BELIEF_RATIO = 4.0, 1e3
-_LARGEST_SHIFT, _LARGEST_WEIGHT = 100.0, 1e150
+_LARGEST_SHIFT, _LARGEST_WEIGHT, _LARGEST_COVARIANCE = 100.0, 1e150, 1e30
 
 
 @inline
@@ -27,7 +27,9 @@ def rebase_weights(dense: Cube, blank: Vector, weight_planes: int, bias_input: f
         planes = dense[output]
         for feature in range(jump.shape[1]):
             ratio, shift = jump[RATIO, feature], jump[SHIFT, feature]
-            kept = _kept(planes[0, feature], ratio, shift, _PLAIN_RATIO)
+            kept = _kept(
+                abs(planes[0, feature]) + abs(planes[weight_planes - 1, feature]), ratio, shift, _PLAIN_RATIO
+            )
             for plane in range(len(planes)):
                 if not kept:
                     planes[plane, feature] = blank[plane]
@@ -49,6 +51,23 @@ def _transform(covariance: Matrix, feature: int, ratio: float, shift: float) -> 
         covariance[other, bias] = covariance[bias, other]
     for other in range(bias + 1):
         covariance[other, feature] = covariance[feature, other]
+
+
+@inline
+def _bounded(values: Matrix, limit: float) -> bool:
+    bounded = True
+    for value in values.flat:
+        bounded &= abs(value) < limit
+    return bounded
+
+
+@inline
+def _start_afresh(weights: Vector, variances: Vector, covariance: Matrix, prior: float) -> None:
+    for feature in range(len(weights)):
+        weights[feature], variances[feature] = 0.0, prior
+    for feature in range(len(covariance)):
+        for other in range(len(covariance)):
+            covariance[feature, other] = prior if feature == other else 0.0
 
 
 @Kernel
@@ -88,3 +107,5 @@ def rebase_beliefs(
             else:
                 weights[feature] *= 1 - precision * variance
                 variances[feature] *= 1 - precision * variance
+        if not (_bounded(dense[output], _LARGEST_WEIGHT) and _bounded(covariance, _LARGEST_COVARIANCE)):
+            _start_afresh(weights, variances, covariance, prior)

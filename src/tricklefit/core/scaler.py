@@ -14,7 +14,7 @@ from tricklefit.core.compiled import Counts, InputMatrix, InputVector, Kernel, M
 from tricklefit.core.state import State, require, within
 
 # In use; then running statistics in standard units; then the open block's.
-CENTRE, INVERSE_SCALE, WEIGHT, MEAN, VARIANCE, COUNT, SUM, SQUARES, FAR, LOWEST, HIGHEST = range(11)
+CENTRE, INVERSE_SCALE, WEIGHT, MEAN, VARIANCE, QUIET, COUNT, SUM, SQUARES, FAR, LOWEST, HIGHEST = range(12)
 SAMPLES, BLOCK_LEFT = range(2)
 RATIO, SHIFT = range(2)
 
@@ -23,6 +23,7 @@ FAR_OUT = 20.0
 _LARGEST = 1e50
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-300, 1e307
 _LONGEST_BLOCK = 64
+_QUIET_SPAN, _QUIET_SAMPLES = 0.2, 512
 # While young, every review is a jump: on wide rows, many centres that are a little off add up.
 _YOUNG, _HORIZON = 256.0, 4096.0
 _TOLERATED_SHIFT, _TOLERATED_RATIO, _GENTLE_RATIO = 0.5, 1.4, 100.0
@@ -101,7 +102,9 @@ def _review(stats: Matrix, feature: int, change: Matrix) -> bool:
     count, lowest, highest = stats[COUNT, feature], stats[LOWEST, feature], stats[HIGHEST, feature]
     inverse, weight = stats[INVERSE_SCALE, feature], stats[WEIGHT, feature]
     middle, half_range = 0.5 * lowest + 0.5 * highest, 0.5 * highest - 0.5 * lowest
-    centre = stats[CENTRE, feature]
+    centre, span = stats[CENTRE, feature], half_range * inverse
+    if span:
+        stats[QUIET, feature] = stats[QUIET, feature] + count if span < _QUIET_SPAN else 0.0
     if 2 * stats[FAR, feature] > count:
         # A block mostly out of range: take in both the old centre and the new values.
         lowest, highest = min(lowest, centre), max(highest, centre)
@@ -109,7 +112,7 @@ def _review(stats: Matrix, feature: int, change: Matrix) -> bool:
     elif inverse == 0 or (half_range == 0 and (count > 4 or weight > 16)):
         # A constant stretch says nothing about the scale, and must not shrink it.
         return False
-    elif count < 6 or half_range * inverse > min(0.05, 4 / weight):
+    elif count < 6 or (span > min(0.05, 4 / weight) and stats[QUIET, feature] < _QUIET_SAMPLES):
         total = weight + count
         block_mean = stats[SUM, feature] / count
         gap = block_mean - stats[MEAN, feature]
@@ -125,9 +128,9 @@ def _review(stats: Matrix, feature: int, change: Matrix) -> bool:
             return False
         _move(stats, feature, min(max(centre + mean / inverse, -1e308), 1e308), deviation / inverse, change)
         return True
-    # Otherwise the values move, but far less than the scale allows for: an outlier set it. Start again.
+    # Otherwise the values move, but far less than the scale allows for: wild ones set it. Start again.
     _move(stats, feature, middle, half_range, change)
-    stats[WEIGHT, feature] = 2.0
+    stats[WEIGHT, feature], stats[QUIET, feature] = 2.0, 0.0
     return True
 
 
@@ -208,3 +211,4 @@ class Scaler:
         require(within(self._clock.used, 0, 2**62), "the scaler's clock")
         require(within(self._stats.data[INVERSE_SCALE], 0, 2 / _SMALLEST_SCALE), "a scale")
         require(within(self._stats.data[[WEIGHT, VARIANCE, COUNT, SQUARES]], 0, 1e9), "a scaler's statistic")
+        require(within(self._stats.data[[MEAN, SUM]], -1e4, 1e4), "a scaler's mean")

@@ -14,6 +14,7 @@ WINDOW = 1000
 AUC_BINS, AUC_RANGE = 512, 10.0
 LARGEST_LOG_LOSS = -math.log(1e-15)
 LARGEST_VALUE = 1e140
+_ROUNDING = 1e-11
 
 # NAIVE is the majority class or the mean; SPREAD sums the squared distances from the mean.
 SAMPLES, LAST_LABEL, NAIVE, SPREAD, SQUARED_ERRORS, LOG_LOSS = range(6)
@@ -82,7 +83,7 @@ def tally_values(books: Books, targets: Vector, predictions: Vector) -> None:
         for row in range(max(start, 0), end):
             target, predicted = _bounded(targets[row]), _bounded(predictions[row])
             error, gap, step = abs(target - predicted), target - mean, abs(target - last)
-            missed = error > miss_above
+            missed = error > miss_above + _ROUNDING * abs(target)
             sums = (sums[0] + error, sums[1] + abs(gap), sums[2] + step, sums[3] + missed, sums[4] + error)
             if len(targets) - row <= WINDOW:
                 _keep(books, first + row, target, predicted, abs(gap), step)

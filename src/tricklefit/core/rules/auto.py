@@ -94,17 +94,17 @@ def _for_values(spec: ModelSpec, shape: _Shape) -> Candidates:
     if labels_in_runs(spec):
         return {"steady": least_squares(1e4, 1.0, 1 / shape.inputs, 1e-9, 0.0, 2 * _FULL_WIDTH)}
     chosen = {
-        "cautious": least_squares(4.0, 0.7 / shape.inputs, 0.7 / shape.inputs, 0.0, 0.0, _FULL_WIDTH),
+        "cautious": least_squares(12.0, 0.7 / shape.inputs, 0.7 / shape.inputs, 0.0, 0.0, _FULL_WIDTH),
         "steady": least_squares(100.0, 1e4, 3.0, 0.0, 0.0, 2 * _FULL_WIDTH),
-        "slow": least_squares(4.0, 0.5, 0.5, 1e-4, 1e-4, _FULL_WIDTH),
+        "slow": least_squares(12.0, 0.5, 0.5, 1e-4, 1e-4, _FULL_WIDTH),
     }
     if spec.late_labels:
         return chosen
     if shape.text or shape.categories >= _MANY_CATEGORIES:
         del chosen["steady"]
     else:
-        chosen["quick"] = least_squares(4.0, 1.0, 1.0, 0.02, 5e-3, _NARROW)
-        chosen["level"] = least_squares(4.0, 1.0, 1.0, 1e-4, 0.07, _NARROW)
+        chosen["quick"] = least_squares(12.0, 1.0, 1.0, 0.02, 5e-3, _NARROW)
+        chosen["level"] = least_squares(12.0, 1.0, 1.0, 1e-4, 0.07, _NARROW)
     if spec.scale:
         belief = shape.belief(0.3, 1e-3, 1e-6, 0.0, _NARROW)
         chosen["series"] = rls.RULE, SeriesParams(outlier_limit=1.0, **belief)

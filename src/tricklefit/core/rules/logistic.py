@@ -32,7 +32,7 @@ from tricklefit.core.table import (
 )
 
 _NEGLIGIBLE_ERROR = 0.01
-_SQUARES = 1
+_SQUARES, _FIRST_SQUARES = 1, 0.01
 
 
 class Params(rule.Params):
@@ -42,7 +42,7 @@ class Params(rule.Params):
 
     def blank_planes(self) -> list[float]:
         # G starts above zero so that a first, tiny gradient does not take a whole step.
-        return [0.0, 0.01]
+        return [0.0, _FIRST_SQUARES]
 
 
 @inline
@@ -52,7 +52,7 @@ def _descend(table: Table, sample: Sample, output: int, error: float, large: boo
     for feature in range(len(x)):
         gradient = error * x[feature]
         planes[_SQUARES, feature] += gradient * gradient
-        rate = params.learning_rate / math.sqrt(planes[_SQUARES, feature])
+        rate = params.learning_rate / math.sqrt(max(planes[_SQUARES, feature], _FIRST_SQUARES))
         moved = planes[0, feature] - rate * gradient
         if (params.l1 or params.l2) and feature != len(sample.numbers):
             moved = math.copysign(max(abs(moved) - rate * params.l1, 0.0), moved) / (1 + rate * params.l2)
