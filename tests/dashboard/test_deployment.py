@@ -33,11 +33,12 @@ def give_key(page, key):
 
 
 def test_the_key_is_asked_for_and_the_empty_states_commands_work(visit, system, admin):
-    page = visit(url=system.url, refusals=[401], permissions=["clipboard-read", "clipboard-write"])
+    page = visit("file", url=system.url, refusals=[401], permissions=["clipboard-read", "clipboard-write"])
     give_key(page, "wrong")
     expect(page.get_by_role("dialog")).to_contain_text("unknown or revoked")
     give_key(page, KEY)
 
+    page.get_by_role("link", name="Models").click()
     button(card(page, "Over HTTP"), "Copy").click()
     expect(page.get_by_text("Copied")).to_be_visible()
     commands = page.evaluate("navigator.clipboard.readText()")

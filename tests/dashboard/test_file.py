@@ -126,4 +126,4 @@ def test_the_target_can_be_named_when_the_last_column_will_not_do(visit):
     page.get_by_label("Target").fill("rent")
     page.keyboard.press("Enter")
     expect(page.get_by_role("combobox", name="Target")).to_have_value("rent")
-    expect(page.get_by_role("row").filter(has_text="city")).to_contain_text("'OSLO' and 'Oslo'")
+    expect(page.get_by_role("row").filter(has_text="city")).to_contain_text("count as different values")

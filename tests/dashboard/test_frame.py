@@ -74,5 +74,6 @@ def test_the_theme_follows_the_system_until_it_is_chosen(visit, create, name):
 
     button(page, "Dark theme").click()
     expect(line).not_to_have_css("fill", dark_fill)
+    page.get_by_role("link", name="From a file").click()
     page.reload()
     expect(root).to_have_css("color-scheme", "light")

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.tabs import button, card, stat, traces
 from tests.support.main_job import AND
+from tests.support.waiting import wait_until
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -127,8 +128,13 @@ def test_markup_shows_as_text(visit, create, name):
 
     matrix = card(page, "Confusion matrix")
     expect(matrix.locator(".xtick")).to_have_text(labels)
-    matrix.locator(".annotation").first.hover(force=True)
-    expect(matrix.locator(".hovertext")).to_contain_text(f"True: {labels[0]}")
+
+    def tooltip():
+        """Asked again if need be, since a redraw of the chart takes it away."""
+        matrix.locator(".annotation").first.hover(force=True)
+        return "".join(matrix.locator(".hovertext").all_text_contents())
+
+    assert wait_until(tooltip, "a tooltip shows").startswith(f"True: {labels[0]}")
     expect(card(page, "Snapshots")).to_contain_text(MARKUP)
     page.get_by_label("Class", exact=True).select_option(labels[1])
     expect(card(page, "Strongest weights").locator(".name").first).to_have_text(f"{MARKUP}={labels[1]}")

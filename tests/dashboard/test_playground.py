@@ -86,6 +86,7 @@ def test_own_points_are_fitted_by_a_route_that_stores_nothing(visit):
     click_at(0.25, 0.25)
     click_at(0.5, 0.1)
     click_at(0.5, 0.1)
+    expect(card(page, "Classroom table")).to_contain_text("step 20 of 20")
     page.get_by_role("radio", name="1", exact=True).check()
     with page.expect_request("**/v1/fit?*") as asked:
         click_at(0.75, 0.5)

@@ -24,7 +24,6 @@ export function progressStep(signal, { name, task }, receipt, onAnother) {
 
   async function read() {
     const info = await get(modelPath(name), { signal });
-    curve.show(await get(modelPath(name, "/metrics"), { signal }));
     const isDone = info.position >= receipt.position;
     const { field, format, name: measure } = measureOf(task);
     const speed = speedAt(info.learned);
@@ -36,6 +35,7 @@ export function progressStep(signal, { name, task }, receipt, onAnother) {
       .filter(Boolean)
       .join(" · ");
     redraw(trouble, info.warning, (warning) => warning && notice("warn", sentence(warning)));
+    curve.show(await get(modelPath(name, "/metrics"), { signal }));
     if (!isDone) return;
     title.textContent = `${name} has learned the file`;
     finished.abort();

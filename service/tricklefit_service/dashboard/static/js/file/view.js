@@ -1,5 +1,6 @@
 // From a file: choose a CSV, check what was inferred, and watch it being learned.
 
+import { get } from "../api.js";
 import { fill, h } from "../dom.js";
 import { icon } from "../icons.js";
 import { pageHeading } from "../panels.js";
@@ -51,6 +52,8 @@ export function fileView(signal) {
   const review = (file) => enter(1, (signal) => reviewStep(signal, file, { onCancel: choose, onQueued: watch }));
   const watch = (model, receipt) => enter(2, (signal) => progressStep(signal, model, receipt, choose));
 
+  // Brings up the key prompt, if one is due, before a file is chosen rather than after.
+  get("v1/rules", { signal }).catch(() => {});
   acceptDrops(signal, content, review);
   choose();
   return [pageHeading("From a file", "Make a model from a table, and watch it learn"), h("ol.steps", steps), content];
