@@ -9,19 +9,20 @@ from tricklefit.core import calibration, magnitude
 from tricklefit.core.calibration import OFFSET, TEMPERATURE
 from tricklefit.core.compiled import Cube, Kernel, Matrix, Vector, inline
 from tricklefit.core.gaussian import LARGEST_ERROR
+from tricklefit.core.odds import sigmoid
 from tricklefit.core.state import State, require, within
 from tricklefit.schema import Task
 
 # A candidate's standing starts with its calibration. BEHIND is its loss in excess of the leader's.
 BEHIND, SHARE, RECENT_LOSS = range(calibration.FIELDS, calibration.FIELDS + 3)
-SAMPLES = magnitude.FIELDS
+SAMPLES, SURPRISE, WEIGHTED_SURPRISE = range(magnitude.FIELDS, magnitude.FIELDS + 3)
 _REGRESSION, _BINARY, _MULTICLASS, _ANCHORED = range(4)
-_SMALLEST_SHARE = 0.01
+_SMALLEST_SHARE, _MOST_RAISED = 0.01, 100.0
 _REPORTED_SAMPLES = 500
 _FADING, _INFORMATIVE_LOSS = 0.002, 0.4
 # However long a candidate has been worse, this much evidence brings it level.
 _FARTHEST_BEHIND = 10.0
-_DEGREES_OF_FREEDOM, _ERROR_SHARPNESS = 8.0, 0.7
+_DEGREES_OF_FREEDOM, _ERROR_SHARPNESS = 5.0, 0.7
 
 
 @inline
@@ -34,6 +35,20 @@ def _error_loss(error: float, usual: float) -> float:
 @inline
 def _size(error: float) -> float:
     return abs(error) if abs(error) < LARGEST_ERROR else LARGEST_ERROR
+
+
+@inline
+def _evidence(notes: Vector, log_odds: float, target: float, weight: float) -> float:
+    """A binary sample's weight, raised where the samples that surprise are the light ones.
+
+    Thinning the common class and weighting it up loses little evidence, however light the rare class then is.
+    """
+    surprise = weight * sigmoid(-target * log_odds) ** 2
+    if surprise > 0:
+        notes[SURPRISE] += _FADING * (surprise - notes[SURPRISE])
+        notes[WEIGHTED_SURPRISE] += _FADING * (weight * surprise - notes[WEIGHTED_SURPRISE])
+    lighter = 0 < notes[WEIGHTED_SURPRISE] < notes[SURPRISE]
+    return weight * min(notes[SURPRISE] / notes[WEIGHTED_SURPRISE], _MOST_RAISED) if lighter else weight
 
 
 @inline
@@ -75,6 +90,8 @@ def blend_rows(
         # The first error is the size of the targets, not that of the errors to come.
         if task == _REGRESSION and notes[SAMPLES] > 1:
             magnitude.follow(notes, _size(target - served[row, 0]))
+        elif task == _BINARY:
+            weight = _evidence(notes, served[row, 0], target, weight)
         for candidate in range(len(standings)):
             standing, own = standings[candidate], scores[candidate, row]
             if task == _REGRESSION:
@@ -99,7 +116,7 @@ class Blend:
         standings = np.zeros((candidates, RECENT_LOSS + 1))
         standings[:, SHARE], standings[:, TEMPERATURE] = 1 / candidates, 1.0
         self._standings = state.add("blend.standings", standings)
-        self._notes = state.add("blend.notes", np.zeros(SAMPLES + 1))
+        self._notes = state.add("blend.notes", np.zeros(WEIGHTED_SURPRISE + 1))
 
     @property
     def shares(self) -> list[float]:
@@ -127,9 +144,11 @@ class Blend:
 
     def check(self) -> None:
         standings, notes = self._standings.used, self._notes.used
-        require((len(standings), len(notes)) == (self._candidates, SAMPLES + 1), "the size of the blend")
+        require(
+            (len(standings), len(notes)) == (self._candidates, WEIGHTED_SURPRISE + 1), "the size of the blend"
+        )
         require(within(standings[:, BEHIND:], 0, LARGEST_ERROR), "a candidate's standing")
         require(math.isclose(standings[:, SHARE].sum(), 1), "a candidate's share")
-        require(within(notes[SAMPLES], 0, 2**53), "the blend's count of samples")
+        require(within(notes[SAMPLES:], 0, 2**53), "the blend's count of samples")
         magnitude.check(notes)
         calibration.check(standings)

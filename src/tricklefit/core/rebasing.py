@@ -57,7 +57,7 @@ def _transform(covariance: Matrix, feature: int, ratio: float, shift: float) -> 
 def _bounded(values: Matrix, limit: float) -> bool:
     bounded = True
     for value in values.flat:
-        bounded &= abs(value) < limit
+        bounded &= bool(abs(value) < limit)
     return bounded
 
 
