@@ -13,8 +13,8 @@ from starlette.types import Message, Receive, Scope, Send
 
 from tricklefit import limits
 from tricklefit.errors import Invalid, Malformed, TimedOut, TooLarge, UnsupportedFormat, shown
+from tricklefit.media import JSON
 
-JSON, NDJSON = "application/json", "application/x-ndjson"
 _LONGEST_KEY = 200
 _JSON_HEADER = (b"content-type", JSON.encode())
 

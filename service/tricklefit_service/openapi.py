@@ -5,10 +5,10 @@ from typing import Any
 
 from fastapi import FastAPI
 
+from tricklefit.media import JSON, NDJSON
 from tricklefit.replies import Problem
 from tricklefit.tables import MEDIA_TYPES
 from tricklefit_service import problems
-from tricklefit_service.calls import JSON, NDJSON
 
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 IDEMPOTENCY_KEY = {

@@ -10,10 +10,11 @@ from pydantic import BaseModel
 
 from tricklefit import limits
 from tricklefit.errors import Invalid, TricklefitError, UnsupportedFormat
+from tricklefit.media import JSON
 from tricklefit.schema import Scope
 from tricklefit.store.scripts import ModelGone
 from tricklefit_service.access import Grant
-from tricklefit_service.calls import JSON, Call, Reply
+from tricklefit_service.calls import Call, Reply
 from tricklefit_service.problems import problem_for
 from tricklefit_service.service import Service
 

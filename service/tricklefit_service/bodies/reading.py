@@ -6,11 +6,11 @@ from typing import Any
 from tricklefit.batch import Batch, Parsed, concatenate
 from tricklefit.columns import Columns
 from tricklefit.errors import UnsupportedFormat, shown
+from tricklefit.media import JSON, NDJSON
 from tricklefit.schema import LabelledOptions, PredictOptions
 from tricklefit.tables import MEDIA_TYPES, read_table
 from tricklefit_service.bodies import json_plain, json_rows
 from tricklefit_service.bodies.json_rows import RowCollector
-from tricklefit_service.calls import JSON, NDJSON
 
 _SMALLEST_MATRIX_BYTES = 512
 # Above these sizes a body is read in a thread, so that other requests are not kept waiting.

@@ -10,6 +10,7 @@ from tricklefit import limits
 from tricklefit.batch import Parsed
 from tricklefit.core.entries import Fit
 from tricklefit.errors import Invalid, NotFound
+from tricklefit.media import JSON
 from tricklefit.replies import Accepted, FitResult, LabelsAccepted
 from tricklefit.schema import FitOptions, SamplesOptions, WaitOptions
 from tricklefit.store import catalog
@@ -18,7 +19,7 @@ from tricklefit.store.queue import Receipt, Write
 from tricklefit_service import openapi
 from tricklefit_service.bodies.labels import read_labels
 from tricklefit_service.bodies.reading import body_notes, read_rows
-from tricklefit_service.calls import JSON, Call, Reply
+from tricklefit_service.calls import Call, Reply
 from tricklefit_service.pooling import plain_row
 from tricklefit_service.routing import MODEL, HotRoute, Name, TheCall, TheService, needs, new_router
 from tricklefit_service.served import Served

@@ -11,13 +11,14 @@ from fastapi import Query
 from tricklefit import limits
 from tricklefit.batch import Batch
 from tricklefit.errors import Overloaded, TricklefitError, UnsupportedFormat
+from tricklefit.media import JSON, NDJSON
 from tricklefit.replies import Accepted
 from tricklefit.schema import WaitOptions
 from tricklefit.store.queue import Receipt, Write
 from tricklefit_service import openapi
 from tricklefit_service.bodies.json_rows import RowCollector, long_line
 from tricklefit_service.bodies.reading import read_plain_lines
-from tricklefit_service.calls import JSON, NDJSON, Call, Reply
+from tricklefit_service.calls import Call, Reply
 from tricklefit_service.routes.samples import queued_write
 from tricklefit_service.routing import MODEL, Name, TheCall, TheService, new_router
 from tricklefit_service.served import Served

@@ -13,10 +13,11 @@ from tricklefit.core.entries import Fit
 from tricklefit.core.model import Model
 from tricklefit.core.weights import dense_weights
 from tricklefit.errors import Invalid, TooLarge
+from tricklefit.media import JSON
 from tricklefit.replies import TrialResult
 from tricklefit.schema import LabelledOptions, ModelSpec, Trial, TrialOptions
 from tricklefit_service.bodies.reading import read_rows
-from tricklefit_service.calls import JSON, Reply
+from tricklefit_service.calls import Reply
 from tricklefit_service.routing import TheService, needs, new_router
 
 router = new_router("learning")

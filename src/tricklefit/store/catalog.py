@@ -19,11 +19,12 @@ async def create(connection: Connection, model: Model) -> ModelRef:
     spec = model.spec
     ref = ModelRef.new(spec.name)
     labels = [] if spec.classes else [key_of(label) for label in model.classes]
+    recent = model.scoreboard.headline()
     staged = await payloads.stage(connection, ref, [await asyncio.to_thread(patches.checkpoint, model)])
     reply = await run_script(
         connection, "create", ref,
         spec.name, spec.rule, spec.task, spec.model_dump_json(), secrets.token_hex(8),
-        len(labels), *labels, *staged[0],
+        "" if recent is None else recent, len(labels), *labels, *staged[0],
         blobs=payloads.blob_keys(staged),
     )  # fmt: skip
     payloads.check_adopted(reply)
