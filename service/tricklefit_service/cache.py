@@ -33,7 +33,7 @@ class ModelCache:
         if served is None:
             return await self._open(name)
         served.used_at = now = time.monotonic()
-        if now - served.checked_at > _RECHECK_SECONDS and served.replica.model is not None:
+        if now - served.checked_at > _RECHECK_SECONDS and served.followed:
             # Word of a change can be lost, so a model in use is checked now and then, behind the request.
             self._follow(served)
         return served
@@ -61,7 +61,7 @@ class ModelCache:
     def hear_change(self, word: str) -> None:
         model_id, change = word.split()
         if served := self._by_id.get(model_id):
-            if served.replica.model is not None or served.awaited:
+            if served.followed:
                 self._follow(served)
             if change == "deleted":
                 self.forget_id(model_id)
@@ -69,9 +69,9 @@ class ModelCache:
     def distrust_all(self) -> None:
         """After a gap in the subscription."""
         for name, served in list(self._by_name.items()):
-            if served.replica.model is not None:
+            if served.followed:
                 self._follow(served)
-            elif not served.awaited:
+            else:
                 self.forget(name)
 
     async def close(self) -> None:

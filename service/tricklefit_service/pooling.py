@@ -12,7 +12,7 @@ import orjson
 
 from tricklefit.batch import Parsed
 from tricklefit.columns import Columns
-from tricklefit.errors import Invalid
+from tricklefit.errors import Invalid, TooLarge
 from tricklefit.store.grouping import Grouper
 from tricklefit_service.bodies.json_plain import read_samples
 
@@ -36,7 +36,7 @@ class Pool(Generic[Answer]):
     def __init__(
         self, columns: Columns, handle: Callable[[Parsed], Awaitable[Sequence[Answer]]], *, labelled: bool
     ) -> None:
-        """`handle` answers each row, or raises `Invalid` having done nothing."""
+        """`handle` answers each row, or refuses them having done nothing."""
         self._columns, self._handle, self._labelled = columns, handle, labelled
         self._grouper = Grouper(self._run)
 
@@ -47,6 +47,6 @@ class Pool(Generic[Answer]):
         try:
             if parsed := read_samples(samples, self._columns, labelled=self._labelled):
                 return await self._handle(parsed)
-        except Invalid:
+        except (Invalid, TooLarge):
             pass
         return [None] * len(samples)

@@ -44,6 +44,8 @@ class Served:
         self._pools: dict[str, Pool[Any]] = {}
         self._pending = Pending(self.queue, plan.columns, late_labels, settings) if late_labels else None
         self.replica = Replica(connection, ref)
+        self.followed = False
+        """It has been read here, so its commits matter. A model that is only written to needs no copy."""
         self.stale = self.gone = False
         self.used_at = self.checked_at = time.monotonic()
         self.nbytes = 0
@@ -105,7 +107,7 @@ class Served:
             return await asyncio.to_thread(read, self.model, self.replica.position)
 
     async def _refresh_for(self, asks: list[None]) -> list[Record]:
-        self.stale, self.checked_at = False, time.monotonic()
+        self.followed, self.stale, self.checked_at = True, False, time.monotonic()
         try:
             return [await self._catch_up()] * len(asks)
         except ModelGone:

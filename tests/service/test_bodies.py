@@ -139,6 +139,14 @@ def test_the_body_limit_holds_however_the_body_comes():
         assert model.ok("samples", body[:1] + body[2:])["accepted"] == 0
 
 
+def test_a_small_body_cannot_stand_for_a_huge_batch(app):
+    model, empty = app.create(features=limits.FEATURES), [{"x": {}, "y": 1}] * 1000
+    refusal(model.post("samples", empty), 413)
+    refusal(model.post("samples", ndjson(empty), NDJSON), 413)
+    refusal(model.post("stream", ndjson(empty)), 413)
+    refusal(model.post("predict", {"x": [{}] * 1000}), 413)
+
+
 def test_skip_learns_the_good_rows_and_reports_the_others(app):
     model = app.create(rule="multiclass_perceptron", features={"n": "number", "c": "category"})
     lines = b'{"x": [1, "a"], "y": "p"}\n{"x": [2, []], "y": "q"}\nnonsense\n{"x": [3, "b"], "y": "r"}'

@@ -18,6 +18,7 @@ from tricklefit import limits
 from tricklefit.batch import NO_CHARS, Batch, Floats, Parsed
 from tricklefit.columns import Columns, Targets, prediction_id
 from tricklefit.errors import Invalid
+from tricklefit_service.bodies.json_rows import check_size
 
 # A parser keeps buffers several times the size of its largest document.
 _LARGEST_FOR_A_KEPT_PARSER = 16 << 20
@@ -99,6 +100,7 @@ def _matrix(document: Any, body: bytes, columns: Columns, labelled: bool) -> Par
 
 def _lists(lists: dict[str, list[Any]], columns: Columns) -> Parsed | None:
     rows, types = lists["x"], columns.types
+    check_size(len(rows), columns)
     shapes = set(map(type, rows))
     if shapes == {dict} and types.keys() >= set(chain.from_iterable(rows)):
         values = [row.get(name) for row in rows for name in types]

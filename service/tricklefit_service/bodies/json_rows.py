@@ -62,6 +62,7 @@ class RowCollector:
         self._errors: list[TricklefitError] = []
 
     def add(self, sample: object, line: int | None = None) -> None:
+        check_size(self.rows + 1, self._columns)
         try:
             self._add(check_fields(sample, _LABELLED_FIELDS if self._targets else _UNLABELLED_FIELDS))
         except Invalid as error:
@@ -149,6 +150,15 @@ class RowCollector:
                     self._cells.append(columns.category(value) if kind == "category" else columns.text(value))
             except Invalid as error:
                 raise error.at(field=name) from None
+
+
+def check_size(rows: int, columns: Columns) -> None:
+    """An absent feature takes no room in the body, but eight bytes once it is read."""
+    if 8 * rows * len(columns.types) > limits.DECODED_BYTES:
+        most = limits.DECODED_BYTES // (8 * len(columns.types))
+        raise TooLarge(
+            f"a request has at most {most} rows of {len(columns.types)} features: send smaller batches"
+        )
 
 
 def long_line(line: int) -> TooLarge:

@@ -70,6 +70,7 @@ def read_ndjson(body: bytes, columns: Columns, labelled: bool, skip: bool) -> Pa
 
 
 def read_plain_lines(lines: list[bytes], columns: Columns, labelled: bool) -> Parsed | None:
+    json_rows.check_size(len(lines), columns)
     batches: list[Batch] = []
     ids: list[str] = []
     for start in range(0, len(lines), _ROWS_AT_ONCE):
