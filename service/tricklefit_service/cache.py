@@ -5,11 +5,12 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from tricklefit.core.specs import plan_for
+from tricklefit.core.specs import Plan, plan_for
 from tricklefit.errors import Unavailable
 from tricklefit.settings import Settings
 from tricklefit.store import catalog
 from tricklefit.store.connection import Connection
+from tricklefit.store.keys import ModelRef
 from tricklefit.store.scripts import ModelGone
 from tricklefit_service.served import Served
 
@@ -93,6 +94,12 @@ class ModelCache:
     async def _load(self, name: str) -> Served:
         ref = await catalog.find(self._connection, name)
         plan = plan_for(await catalog.first_spec(self._connection, ref))
+        return self._by_name.get(name) or self.add(ref, plan)
+
+    def add(self, ref: ModelRef, plan: Plan) -> Served:
+        """In place of any earlier model of the same name."""
+        name = plan.spec.name
+        self.forget(name)
         served = Served(self._connection, ref, plan, self._settings, self._account)
         self._by_name[name] = self._by_id[ref.id] = served
         self._account(served)

@@ -39,8 +39,10 @@ class Served:
         on_refresh: Callable[["Served"], None],
     ) -> None:
         self.ref, self.plan, self.columns = ref, plan, plan.columns
-        self.queue = Queue(connection, ref, plan.class_limit, settings.max_backlog_bytes)
         late_labels = plan.spec.late_labels
+        # The worker must always have room for the class of the default label.
+        class_limit = plan.class_limit - (late_labels is not None and late_labels.default is not None)
+        self.queue = Queue(connection, ref, class_limit, settings.max_backlog_bytes)
         self._pools: dict[str, Pool[Any]] = {}
         self._pending = Pending(self.queue, plan.columns, late_labels, settings) if late_labels else None
         self.replica = Replica(connection, ref)

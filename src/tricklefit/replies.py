@@ -81,7 +81,7 @@ class FitOutcome(BaseModel):
 
 
 class FitResult(FitOutcome, Queued, BodyNotes):
-    status: Literal["queued", "done"]
+    status: Literal["queued", "done", "cancelled"]
     poll: str | None = Field(None, description="Where to ask for the result.")
 
 

@@ -53,6 +53,8 @@ def test_a_bad_label_joins_nothing(app):
     problem = refusal(model.post("labels", [{"id": "a", "y": 1}, {"id": "b", "y": 0}]), 422, "unknown_label")
     assert (problem["row"], problem["field"], model.get()["pending"]) == (1, "y", 2)
     refusal(model.post("predict", [{"x": [1, 1], "id": "c"}, {"x": [1, 1]}]), 422, "bad_id")
+    refusal(model.post("predict", {"x": [1, 1]}, id="order"), 422)
+    refusal(model.post("labels", {"id": [1] * (limits.IDS_PER_REQUEST + 1), "y": []}), 413)
     refusal(app.create("plain").post("predict", {"x": [1, 1], "id": "a"}), 422, "no_late_labels")
 
 

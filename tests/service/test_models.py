@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support.fake import AND, Handle, refusal
@@ -117,3 +119,11 @@ def test_unknown_query_parameters_are_refused(app):
 def test_unknown_routes_and_methods_are_problems(app):
     refusal(app.http.get("/v2"), 404)
     refusal(app.http.get("/v1/models/m/predict"), 405)
+
+
+def test_creating_succeeds_while_others_ask_for_the_name(app):
+    with ThreadPoolExecutor(4) as pool:
+        for number in range(20):
+            asking = [pool.submit(app.http.get, f"/v1/models/m{number}") for _ in range(8)]
+            app.create(f"m{number}")
+            assert {ask.result().status_code for ask in asking} <= {200, 404}

@@ -167,3 +167,24 @@ def test_a_bad_row_among_concurrent_ones_spoils_no_other(app, monkeypatch):
     assert [reply.status_code for reply in replies] == [status for *_, status in requests]
     assert sorted(reply.json()["position"] for reply in replies[::7]) == list(range(3, 33))
     assert [reply.json()["score"] for reply in replies if reply.status_code == 200] == [1, 3, 5] * 30
+
+
+def test_a_late_repeat_gets_its_position_though_what_it_needed_is_gone(app, monkeypatch):
+    monkeypatch.setattr(limits, "FIT_RESULTS", 1)
+    model = app.create()
+    restore = {"snapshot": model.ok("snapshots")["id"]}
+    for _ in range(2):
+        assert model.ok("restore", restore, key("r"), wait=True)["position"] == 1
+        assert model.ok("fit", AND, key("f"), wait=True)["position"] == 2
+        app.http.delete(f"{model.path}/snapshots/{restore['snapshot']}")
+        model.ok("fit", AND, wait=True)
+
+
+def test_the_class_cap_spares_the_default_label_and_rows_that_weigh_nothing(app, monkeypatch):
+    monkeypatch.setattr(limits, "CLASSES", 3)
+    late = {"wait_seconds": 0.01, "default": "none"}
+    model = app.create(rule="multiclass_perceptron", features=1, late_labels=late)
+    model.learn({"x": [[1]] * 3, "y": ["a", "unweighted", "b"], "weight": [1, 0, 1]})
+    refusal(model.post("samples", {"x": [1], "y": "c"}), 422, "too_many_classes")
+    model.ok("predict", {"x": [1], "id": "late"})
+    assert model.get(min_position=4)["known_classes"] == ["a", "b", "none"]

@@ -1,8 +1,10 @@
 import pytest
 
 from tests.support.fake import AND, fake_deployment
+from tricklefit.errors import Overloaded
 from tricklefit.replies import Snapshot
 from tricklefit.store.connection import Connection
+from tricklefit.store.snapshots import Snapshots
 from tricklefit_worker.auto_snapshots import thin
 
 HOUR = 3600
@@ -56,3 +58,17 @@ def test_thinning_keeps_the_latest_and_reaches_back_past_a_bad_hour(room):
         if now > 3 * HOUR:
             assert any(age >= HOUR for age in ages)
             assert room < 16 or any(HOUR <= age <= 3 * HOUR for age in ages)
+
+
+def test_a_full_redis_costs_none_of_the_earlier_ones():
+    async def refuse(*_, **__):
+        raise Overloaded("full")
+
+    with fake_deployment(snapshot_seconds=1e-9) as app, pytest.MonkeyPatch.context() as patch:
+        model = app.create()
+        for _ in range(3):
+            model.learn(AND)
+        before = automatic(model)
+        patch.setattr(Snapshots, "add", refuse)
+        model.ok("reset", wait=True)
+        assert len(before) == 2 and automatic(model) == before

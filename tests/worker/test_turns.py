@@ -7,6 +7,7 @@ import pytest
 from tests.support.fake import AND, Handle, fake_deployment, refusal
 from tests.support.waiting import wait_until
 from tricklefit.core import packing
+from tricklefit.core.model import Model
 from tricklefit.errors import Unavailable
 from tricklefit.store import catalog, leases
 from tricklefit.store.connection import Connection
@@ -174,8 +175,40 @@ def test_without_a_good_copy_the_model_waits_for_a_restore(app):
     refusal(newcomer.post("predict", {"x": [1, 1]}), 409, "model_damaged")
     app.create("other").learn(AND)
 
-    newcomer.ok("restore", {"snapshot": snapshot}, wait=True)
-    assert (newcomer.weights(), newcomer.get()["state"]) == (([1, 1], -1), "idle")
+    model.ok("pause")
+    for _ in range(70):
+        model.ok("samples", XOR)
+    restored = newcomer.ok("restore", {"snapshot": snapshot})["position"]
+    model.ok("resume")
+    answers = []
+    while not answers or answers[-1]["position"] < restored:
+        answers.append(model.ok("predict", {"x": [1, 1]}))
+    assert {answer["score"] for answer in answers} == {1}
+    info = newcomer.get()
+    assert (newcomer.weights(), info["state"]) == (([1, 1], -1), "idle")
+    assert (info["learned"], info["skip_reasons"]) == (4, {"damaged_state": 71 * 4})
+
+
+def test_a_reset_gets_past_an_entry_that_cannot_be_learned(app, monkeypatch):
+    model = app.create()
+    with monkeypatch.context() as broken:
+        broken.setattr(Model, "learn", lambda *_: 1 / 0)
+        model.ok("samples", AND)
+        assert "ZeroDivisionError" in wait_until(lambda: model.get().get("warning"), "the model is halted")
+        model.ok("reset", wait=True)
+    model.learn(AND)
+    assert (model.weights(), model.get()["skipped"]) == (([1, 1], -1), 4)
+
+
+def test_a_cancelled_fit_leaves_no_trace_and_frees_the_queue(app):
+    model = app.create()
+    for _ in range(2):
+        model.ok("fit", XOR, max_epochs=1_000_000)
+    model.ok("samples", AND)
+    wait_until(lambda: app.redis.hexists(key_of(app, "meta"), "owner"), "the first fit runs")
+    assert [app.http.delete(f"{model.path}/fits/{position}").status_code for position in (2, 1)] == [204, 204]
+    assert (model.weights(min_position=6), model.get("fits/1")["status"]) == (([1, 1], -1), "cancelled")
+    refusal(app.http.delete(f"{model.path}/fits/1"), 409, "fit_not_queued")
 
 
 def test_models_beyond_the_cache_are_loaded_again():

@@ -46,7 +46,7 @@ async def take(workshop: Workshop, ref: ModelRef, model: Model, position: int, n
         else:
             await snapshots.remove(dropped, automatic=True)
     except Overloaded:
-        await snapshots.remove(earlier, automatic=True)
+        await snapshots.remove([], automatic=True)
 
 
 def thin(snapshots: Sequence[Snapshot], budget: int) -> list[Snapshot]:

@@ -13,7 +13,7 @@ from tricklefit.core import entries, fitting, patches
 from tricklefit.core.entries import ChangeParams, Entry, Fit, Restore
 from tricklefit.core.model import Model
 from tricklefit.errors import Damaged
-from tricklefit.store import payloads
+from tricklefit.store import catalog, payloads
 from tricklefit.store.leases import Lease, Progress, QueuedEntry
 from tricklefit_worker import auto_snapshots
 from tricklefit_worker.workshop import Workshop
@@ -61,6 +61,17 @@ class Lesson:
                 break
         await self._learn_gathered()
 
+    async def skip_to_restore(self) -> None:
+        """For a halted model. The restore would have undone all that is before it."""
+        *passed_over, last = await self._lease.entries_until(self._lease.record.restore_at)
+        for queued in passed_over:
+            self._account(queued, None, "damaged_state")
+        restore = await self._read(last)
+        if not isinstance(restore, Restore):
+            raise Damaged("the queued restore is damaged too; send another")
+        self._account(last, restore)
+        await self._restore(restore, last.position)
+
     async def _read(self, queued: QueuedEntry) -> Entry | None:
         try:
             return entries.decode(await payloads.fetch(self._workshop.connection, queued.payload))
@@ -71,12 +82,12 @@ class Lesson:
             log.error("a queue entry is skipped: %s", error, extra=extra)
             return None
 
-    def _account(self, queued: QueuedEntry, entry: Entry | None) -> None:
+    def _account(self, queued: QueuedEntry, entry: Entry | None, reason: str = "damaged_entry") -> None:
         samples = len(entry) if isinstance(entry, Batch) else 0
         lost = max(queued.accepted - self._counted - samples, 0)
         self._counted += samples + lost
         if lost:
-            self.progress.skips["damaged_entry"] += lost
+            self.progress.skips[reason] += lost
         self.progress.cursor = queued.position
         self.progress.consumed.append(queued.payload)
 
@@ -101,18 +112,23 @@ class Lesson:
             case ChangeParams(params):
                 self.model.change_params(params)
             case Fit():
-                self.progress.fit_result = orjson.dumps(await self._fit(entry))
+                replica = self._lease.replica
+                cancelled = await catalog.fit_result(replica.connection, replica.ref, position)
+                self.progress.fit_result = cancelled or orjson.dumps(await self._fit(entry))
             case Restore(checkpoint):
                 # So that a restore or reset can itself be undone.
                 note = "before a restore" if checkpoint else "before a reset"
                 await auto_snapshots.take(
                     self._workshop, self._lease.replica.ref, self.model, position - 1, note
                 )
-                spec = self.model.spec
-                self.model = await asyncio.to_thread(
-                    lambda: patches.from_checkpoint(checkpoint) if checkpoint else Model(spec)
-                )
-                self.model.lineage = position
+                await self._restore(entry, position)
+
+    async def _restore(self, restore: Restore, position: int) -> None:
+        checkpoint, spec = restore.checkpoint, self.model.spec
+        self.model = await asyncio.to_thread(
+            lambda: patches.from_checkpoint(checkpoint) if checkpoint else Model(spec)
+        )
+        self.model.lineage = position
 
     async def _fit(self, job: Fit) -> dict[str, Any]:
         steps = fitting.fit(self.model, job)

@@ -10,7 +10,7 @@ from tricklefit.core.model import Model
 from tricklefit.core.packing import NewerFormat
 from tricklefit.core.patches import Changes
 from tricklefit.core.specs import plan_for
-from tricklefit.errors import Damaged, Invalid, Overloaded, Unavailable
+from tricklefit.errors import Damaged, Overloaded, Unavailable
 from tricklefit.store import catalog, leases, payloads
 from tricklefit.store.keys import ModelRef
 from tricklefit.store.leases import Lease, LeaseLost
@@ -25,6 +25,8 @@ _RETRY_SECONDS = 2.0
 # Under a steady trickle of small writes, a short rest lets one commit cover many of them.
 _REST_SECONDS, _TRICKLE_BYTES = 0.005, 64 << 10
 _NO_BACKLOG_LIMIT = 1 << 60
+_PASSING = (Unavailable, Overloaded, ModelGone, LeaseLost)
+"""Failures that say nothing about the model itself."""
 
 log = logging.getLogger(__name__)
 
@@ -64,10 +66,10 @@ class Turn:
     async def run(self) -> None:
         keeper = asyncio.create_task(self._keep_lease())
         try:
-            await self._work()
+            await self._work_or_rescue()
         except Interrupted:
             await self._lease.release()
-        except (Unavailable, Overloaded, ModelGone, LeaseLost):
+        except _PASSING:
             raise
         except Exception as error:
             # The queue is left as it is, so nothing is lost, and other models go on.
@@ -81,6 +83,17 @@ class Turn:
         finally:
             keeper.cancel()
 
+    async def _work_or_rescue(self) -> None:
+        record = self._lease.record
+        try:
+            await self._work()
+        except (*_PASSING, Interrupted, NewerFormat):
+            raise
+        except Exception:
+            if record.restore_at <= record.cursor or record.paused:
+                raise
+            await self._rescue()
+
     async def _work(self) -> None:
         workshop, lease, record = self._workshop, self._lease, self._lease.record
         expired_all = await self._expire(lease.expired_ids)
@@ -92,15 +105,34 @@ class Turn:
         if lease.entries and not record.damage and auto_snapshots.is_due(lease, workshop.settings):
             await auto_snapshots.take(workshop, lease.replica.ref, changes.model, record.cursor)
 
-        lesson = Lesson(workshop, lease, changes.model, lambda: self._lost or workshop.stopping.is_set())
+        lesson = self._lesson_for(changes.model)
         await lesson.run()
-        model, progress = lesson.model, lesson.progress
-        is_checkpoint = (
-            lease.checkpoint_due or model is not changes.model or changes is not self._copy.changes
+        await self._commit(lesson, None if lease.checkpoint_due else changes)
+
+    async def _rescue(self) -> None:
+        """A restore or reset is the way out for a model whose state cannot be read or cannot learn."""
+        lease, replica = self._lease, self._lease.replica
+        spec = (
+            replica.model.spec if replica.model else await catalog.first_spec(replica.connection, replica.ref)
+        )
+        lesson = self._lesson_for(Model(spec))
+        await lesson.skip_to_restore()
+        replica.blobs += payloads.blob_keys([patch.payload for patch in lease.patches])
+        await self._commit(lesson, None)
+
+    def _lesson_for(self, model: Model) -> Lesson:
+        return Lesson(
+            self._workshop, self._lease, model, lambda: self._lost or self._workshop.stopping.is_set()
         )
 
+    async def _commit(self, lesson: Lesson, changes: Changes | None) -> None:
+        """Stores a patch of the `changes` if they still apply, and else a checkpoint."""
+        workshop, lease, record = self._workshop, self._lease, self._lease.record
+        model, progress = lesson.model, lesson.progress
+        is_checkpoint = changes is None or changes.model is not model
+
         def stored_form() -> tuple[bytes, Changes]:
-            if is_checkpoint:
+            if changes is None or is_checkpoint:
                 return patches.checkpoint(model), Changes(model)
             patch = changes.patch()
             changes.mark_saved()
@@ -125,14 +157,7 @@ class Turn:
 
     async def _catch_up(self) -> Changes:
         lease, replica = self._lease, self._lease.replica
-        try:
-            await replica.catch_up(lease.record, lease.patches)
-        except Damaged:
-            if lease.record.restore_at <= lease.record.cursor:
-                raise
-            # A restore is queued, and will replace whatever is learned before it. So any state will do.
-            replica.blobs = payloads.blob_keys([patch.payload for patch in lease.patches])
-            return Changes(Model(await catalog.first_spec(replica.connection, replica.ref)))
+        await replica.catch_up(lease.record, lease.patches)
         assert replica.model is not None
         if lease.patches or self._copy.changes is None:
             self._copy.changes = Changes(replica.model)
@@ -152,7 +177,7 @@ class Turn:
         queue = Queue(replica.connection, replica.ref, plan.class_limit, _NO_BACKLOG_LIMIT)
         try:
             await Pending(queue, plan.columns, plan.spec.late_labels, self._workshop.settings).expire(ids)
-        except (Overloaded, Invalid) as error:
+        except Overloaded as error:
             log.warning("expiry must wait: %s", error, extra={"model": self._lease.record.name})
             return False
         return True

@@ -12,6 +12,7 @@ _FIELDS = frozenset(("id", "y"))
 def read_labels(body: bytes, columns: Columns) -> tuple[list[str], list[Label]]:
     document, _ = load(body)
     if type(document) is dict and type(document.get("id")) is list:
+        check_id_count(len(document["id"]))
         document = list(samples_of(document, "id"))
     items = document if type(document) is list else [document]
     check_id_count(len(items))

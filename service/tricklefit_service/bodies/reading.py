@@ -5,7 +5,7 @@ from typing import Any
 
 from tricklefit.batch import Batch, Parsed, concatenate
 from tricklefit.columns import Columns
-from tricklefit.errors import UnsupportedFormat, shown
+from tricklefit.errors import Invalid, UnsupportedFormat, shown
 from tricklefit.media import JSON, NDJSON
 from tricklefit.schema import LabelledOptions, PredictOptions
 from tricklefit.tables import MEDIA_TYPES, read_table
@@ -14,7 +14,7 @@ from tricklefit_service.bodies.json_rows import RowCollector
 
 _SMALLEST_MATRIX_BYTES = 512
 # Above these sizes a body is read in a thread, so that other requests are not kept waiting.
-_QUICK_MATRIX_BYTES, _QUICK_BYTES = 512 << 10, 32 << 10
+_QUICK_MATRIX_BYTES, QUICK_BYTES = 512 << 10, 32 << 10
 # No other thread runs during one pass over a list, so lists are kept short.
 _ROWS_AT_ONCE = 1024
 
@@ -29,6 +29,9 @@ async def read_rows(
         raise UnsupportedFormat(f"cannot read {shown(media_type)}; Content-Type is one of {known}")
 
     labelled = isinstance(options, LabelledOptions)
+    option = "weight" if labelled else "id"
+    if getattr(options, option) not in (None, option):
+        raise Invalid(f'this names the column of a table; in JSON, use the field "{option}"').at(field=option)
     if len(body) >= _SMALLEST_MATRIX_BYTES and media_type == JSON and not columns.strings:
         if len(body) > _QUICK_MATRIX_BYTES:
             parsed = await asyncio.to_thread(json_plain.read_matrix, body, columns, labelled=labelled)
@@ -38,7 +41,7 @@ async def read_rows(
             return parsed
     read = read_json if media_type == JSON else read_ndjson
     skip = isinstance(options, LabelledOptions) and options.on_error == "skip"
-    if len(body) <= _QUICK_BYTES:
+    if len(body) <= QUICK_BYTES:
         return read(body, columns, labelled, skip)
     return await asyncio.to_thread(read, body, columns, labelled, skip)
 

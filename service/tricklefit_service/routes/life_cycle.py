@@ -91,9 +91,11 @@ async def restore(
 ) -> Reply:
     """Go back to a snapshot's weights, params and metrics, in turn with the queue."""
     served = await service.models.current(name)
-    checkpoint, model = await _open_snapshot(service, served, request.snapshot)
-    write = Write(Restore(checkpoint), digest=digest_of(b"", "restore", request.snapshot))
-    write.classes = [] if model.spec.classes else model.classes
+    write = Write(None, digest=digest_of(b"", "restore", request.snapshot))
+    # A repeat queues nothing, and its snapshot may be gone by now.
+    if not await served.queue.is_used(call.idempotency_key):
+        checkpoint, model = await _open_snapshot(service, served, request.snapshot)
+        write.entry, write.classes = Restore(checkpoint), [] if model.spec.classes else model.classes
     return await _queue_command(service, call, served, write, options)
 
 

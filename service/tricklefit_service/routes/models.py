@@ -45,9 +45,8 @@ async def create_model(service: TheService, grant: TheGrant, spec: ModelSpec) ->
 
 async def store_new(service: Service, model: Model) -> Reply:
     name = model.spec.name
-    await catalog.create(service.connection, model)
-    service.models.forget(name)
-    reply = await describe(service, await service.models.get(name), 201)
+    ref = await catalog.create(service.connection, model)
+    reply = await describe(service, service.models.add(ref, model.plan), 201)
     reply.headers["location"] = f"/v1/models/{name}"
     return reply
 

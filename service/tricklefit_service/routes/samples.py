@@ -1,10 +1,12 @@
 """Writes to a model's queue: samples, late labels and fits."""
 
+import asyncio
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 import orjson
-from fastapi import Path, Query
+from fastapi import Path, Query, Response
 
 from tricklefit import limits
 from tricklefit.batch import Parsed
@@ -18,7 +20,7 @@ from tricklefit.store.pending import Labels
 from tricklefit.store.queue import Receipt, Write
 from tricklefit_service import openapi
 from tricklefit_service.bodies.labels import read_labels
-from tricklefit_service.bodies.reading import body_notes, read_rows
+from tricklefit_service.bodies.reading import QUICK_BYTES, body_notes, read_rows
 from tricklefit_service.calls import Call, Reply
 from tricklefit_service.pooling import plain_row
 from tricklefit_service.routing import MODEL, HotRoute, Name, TheCall, TheService, needs, new_router
@@ -26,6 +28,7 @@ from tricklefit_service.served import Served
 from tricklefit_service.service import Service, check_repeat, digest_of
 
 router = new_router("learning")
+Position = Annotated[int, Path(ge=1, lt=2**53)]
 _SHUFFLE_SEED = 0
 
 
@@ -42,8 +45,10 @@ def queued_write(reply: type[Any], **documentation: Any) -> dict[str, Any]:
     }
 
 
-async def _open(service: Service, call: Call, name: str, options: WaitOptions) -> tuple[bytes, Served]:
-    body = await call.body(service.settings.max_body_bytes)
+async def _open(
+    service: Service, call: Call, name: str, options: WaitOptions, body_limit: int = 0
+) -> tuple[bytes, Served]:
+    body = await call.body(body_limit or service.settings.max_body_bytes)
     if options.wait:
         service.check_room_to_wait()
     return body, await service.models.get(name)
@@ -95,9 +100,9 @@ async def add_labels(
     service: TheService, call: TheCall, name: Name, options: Annotated[WaitOptions, Query()]
 ) -> Reply:
     """Join labels to the predictions made with their ids, and queue the samples. Each id gets a status."""
-    body, served = await _open(service, call, name, options)
-    pending = served.pending
-    labels = Labels(*read_labels(body, served.columns))
+    body, served = await _open(service, call, name, options, limits.CONTROL_BODY_BYTES)
+    pending, read = served.pending, partial(read_labels, body, served.columns)
+    labels = Labels(*(read() if len(body) <= QUICK_BYTES else await asyncio.to_thread(read)))
     if key := call.idempotency_key:
         labels.key, labels.digest = key, digest_of(body, "labels")
     receipt, statuses = await pending.join(labels)
@@ -129,28 +134,38 @@ async def fit(
     fields = {"status": "queued", "poll": poll, **body_notes(parsed)}
     reply = await service.acknowledge(call, served, receipt, options, fields)
     if reply.status_code == 200:
-        return Reply(fields | await _fit_result(service, served, receipt.position))
+        # A late repeat finds its result gone, but is still told that the fit was run.
+        return Reply(fields | (await _fit_result(service, served, receipt.position) or {"status": "done"}))
     reply.headers["location"] = poll
     return reply
 
 
 @router.get(f"{MODEL}/fits/{{position}}", response_model=FitResult, openapi_extra=needs("learn"))
-async def read_fit(service: TheService, name: Name, position: Annotated[int, Path(ge=1, lt=2**63)]) -> Reply:
+async def read_fit(service: TheService, name: Name, position: Position) -> Reply:
     """The result of one of the latest fits, or that it still waits."""
     served = await service.models.current(name)
     await service.compiled.wait()
     record = await served.refresh()
-    if record.cursor < position <= record.tail:
-        return Reply({"position": position, "status": "queued"})
-    return Reply({"position": position} | await _fit_result(service, served, position))
-
-
-async def _fit_result(service: Service, served: Served, position: int) -> dict[str, Any]:
-    result = await catalog.fit_result(service.connection, served.ref, position)
-    if result is None:
+    result = await _fit_result(service, served, position)
+    if result is None and not record.cursor < position <= record.tail:
         detail = f"no fit is known at position {position}; the latest {limits.FIT_RESULTS} results are kept"
         raise NotFound(detail, code="fit_not_found")
-    return dict(orjson.loads(result))
+    # A result newer than the copy would promise weights that this process does not serve yet.
+    if result and result["status"] == "done" and position > record.cursor:
+        result = None
+    return Reply({"position": position} | (result or {"status": "queued"}))
+
+
+@router.delete(f"{MODEL}/fits/{{position}}", status_code=204, openapi_extra=needs("learn"))
+async def cancel_fit(service: TheService, name: Name, position: Position) -> Response:
+    """Call off a fit that waits or runs. The model stays as it was before it."""
+    await catalog.cancel_fit(service.connection, await catalog.find(service.connection, name), position)
+    return Response(status_code=204)
+
+
+async def _fit_result(service: Service, served: Served, position: int) -> dict[str, Any] | None:
+    result = await catalog.fit_result(service.connection, served.ref, position)
+    return None if result is None else dict(orjson.loads(result))
 
 
 HOT_ROUTES = {

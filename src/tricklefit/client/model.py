@@ -1,6 +1,7 @@
 """Learning and predicting."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from itertools import chain, islice
 from typing import Any, Literal
@@ -19,7 +20,7 @@ from tricklefit.client.totals import (
     rejected_row,
     rows_from,
 )
-from tricklefit.errors import Invalid
+from tricklefit.errors import Invalid, TricklefitError
 from tricklefit.values import Label
 
 OnError = Literal["refuse", "skip"]
@@ -117,12 +118,21 @@ class Model(ManagedModel):
         )
         if not wait:
             return queued
-        self.wait(queued.position, patient=True)
+        try:
+            self.wait(queued.position, patient=True)
+        except KeyboardInterrupt:
+            with suppress(TricklefitError):
+                self.cancel_fit(queued.position)
+            raise
         notes = {name: getattr(queued, name) for name in replies.BodyNotes.model_fields}
         return self.fit_result(queued.position).model_copy(update=notes)
 
     def fit_result(self, position: int) -> replies.FitResult:
         return self._transport.call(replies.FitResult, "GET", f"{self._path}/fits/{position:d}")
+
+    def cancel_fit(self, position: int) -> None:
+        """Calls off a fit that waits or runs. Ctrl-C during `fit` does this too."""
+        self._transport.request("DELETE", f"{self._path}/fits/{position:d}")
 
     def evaluate(
         self,

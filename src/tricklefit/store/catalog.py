@@ -89,3 +89,8 @@ async def delete(connection: Connection, ref: ModelRef) -> None:
 async def fit_result(connection: Connection, ref: ModelRef, position: int) -> bytes | None:
     result: bytes | None = await connection.run("HGET", ref.key("fits"), position, size=1 << 24)
     return result
+
+
+async def cancel_fit(connection: Connection, ref: ModelRef, position: int) -> None:
+    if await run_script(connection, "cancel_fit", ref, position, '{"status": "cancelled"}') != b"ok":
+        raise Conflict(f"no fit waits or runs at position {position}", code="fit_not_queued")

@@ -65,6 +65,14 @@ class Lease:
         reply = await self._run("renew", self.milliseconds, _EXPIRIES_A_TURN)
         return [id_.decode() for id_ in reply]
 
+    async def entries_until(self, position: int) -> list[QueuedEntry]:
+        entries = [entry for entry in self.entries if entry.position <= position]
+        while more := await self._run(
+            "entries", entries[-1].position if entries else 0, position, _ENTRIES_A_TURN
+        ):
+            entries += _entries(more)
+        return entries
+
     async def release(self, pause: float = 0, damage: str = "") -> None:
         await self._run("release", round(1000 * pause), damage)
 
@@ -99,6 +107,15 @@ class Lease:
         return reply
 
 
+def _entries(stream: list[Any]) -> list[QueuedEntry]:
+    entries = []
+    for entry_id, flat in stream:
+        fields = as_dict(flat)
+        position = int(entry_id.partition(b"-")[0])
+        entries.append(QueuedEntry(position, int(fields.get("accepted", 0)), payloads.stored(fields)))
+    return entries
+
+
 async def claim(replica: Replica, lease_seconds: float) -> Lease | None:
     """None if the model has an owner, or nothing to do."""
     token, milliseconds = secrets.token_hex(8), round(1000 * lease_seconds)
@@ -110,13 +127,10 @@ async def claim(replica: Replica, lease_seconds: float) -> Lease | None:
     if isinstance(reply, bytes):
         return None
     meta, patches, queued, expired, time = reply
-    entries = []
-    for entry_id, flat in queued:
-        fields = as_dict(flat)
-        position = int(entry_id.partition(b"-")[0])
-        entries.append(QueuedEntry(position, int(fields.get("accepted", 0)), payloads.stored(fields)))
     record, expired_ids = Record.parse(as_dict(meta)), [id_.decode() for id_ in expired]
-    return Lease(replica, token, milliseconds, record, parse_patches(patches), entries, expired_ids, time)
+    return Lease(
+        replica, token, milliseconds, record, parse_patches(patches), _entries(queued), expired_ids, time
+    )
 
 
 async def due_models(connection: Connection, within: float) -> list[tuple[float, ModelRef]]:

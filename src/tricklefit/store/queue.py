@@ -43,7 +43,12 @@ class Write:
     @property
     def labels(self) -> Sequence[Label]:
         entry = self.entry.batch if isinstance(self.entry, Fit) else self.entry
-        return entry.labels if isinstance(entry, Batch) else self.classes
+        if not isinstance(entry, Batch):
+            return self.classes
+        if not entry.labels or entry.weights is None or entry.targets is None:
+            return entry.labels
+        # A row that weighs nothing brings no class.
+        return [entry.labels[int(code)] for code in set(entry.targets[entry.weights > 0].tolist())]
 
 
 class Receipt(NamedTuple):
@@ -80,6 +85,9 @@ class Queue:
         if isinstance(result, Exception):
             raise result
         return result
+
+    async def is_used(self, key: str) -> bool:
+        return bool(key and await self.connection.run("HEXISTS", self.ref.key("replays"), key))
 
     async def _append_group(self, writes: list[Write]) -> list[Receipt | Exception]:
         results: dict[int, Receipt | Exception] = {}

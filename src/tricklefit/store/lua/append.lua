@@ -35,7 +35,7 @@ local function objection(write)
       added[#added + 1] = label
     end
   end
-  if #added > 0 and class_count + #added > class_limit then return 'classes' end
+  if #added > 0 and not restores and class_count + #added > class_limit then return 'classes' end
   class_count = class_count + #added
   for _, label in ipairs(added) do new_classes[label] = true end
 end

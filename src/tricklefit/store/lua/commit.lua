@@ -33,7 +33,9 @@ if fit_result ~= '' then
   redis.call('HSET', fits, whole(cursor), fit_result)
   local positions = redis.call('HKEYS', fits)
   table.sort(positions, function(a, b) return tonumber(a) < tonumber(b) end)
-  for place = 1, #positions - fit_limit do redis.call('HDEL', fits, positions[place]) end
+  for place = 1, #positions - fit_limit do
+    if tonumber(positions[place]) < cursor then redis.call('HDEL', fits, positions[place]) end
+  end
 end
 
 end_lease()
