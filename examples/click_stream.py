@@ -12,8 +12,8 @@ from statistics import fmean
 from tricklefit import Client
 
 CLICK_RATES = {"shoes": 0.30, "books": 0.20, "tools": 0.10}
-WAIT_SECONDS, CLICK_DELAY_SECONDS = 1.0, 0.2
-VIEWS_PER_TICK, TICK_SECONDS, TICKS = 60, 0.01, 500
+WAIT_SECONDS, CLICK_DELAY_SECONDS = 1.0, 0.1
+VIEWS_PER_TICK, TICK_SECONDS, TICKS = 60, 0.01, 300
 rng = random.Random(0)
 
 with Client() as client:
@@ -25,11 +25,10 @@ with Client() as client:
     )
     try:
         on_their_way: deque[tuple[float, str]] = deque()
-        served: list[float] = []
         for tick in range(TICKS):
             ads = rng.choices(list(CLICK_RATES), k=VIEWS_PER_TICK)
             ids = [f"view-{tick}-{place}" for place in range(VIEWS_PER_TICK)]
-            served += model.predict([{"ad": ad} for ad in ads], id=ids).probability
+            model.predict([{"ad": ad} for ad in ads], id=ids)
 
             now = time.monotonic()
             for ad, view in zip(ads, ids, strict=True):
@@ -41,9 +40,15 @@ with Client() as client:
             model.label(clicks, wait=False)
             time.sleep(TICK_SECONDS)
 
-        # Judged in mid-stream. The first window brings only clicks; once traffic stops, the last brings only
-        # "no click", and the model leans that way until traffic returns.
+        model.label({view: 1 for _, view in on_their_way})
+        while model.info().pending:
+            time.sleep(TICK_SECONDS)
+        model.wait()
+
+        predicted = model.predict([{"ad": ad} for ad in CLICK_RATES]).probability
         print(f"true click rate: {fmean(CLICK_RATES.values()):.3f}")
-        print(f"mean predicted probability: {fmean(served[len(served) // 3 :]):.3f}")
+        print(f"mean predicted probability: {fmean(predicted):.3f}")
+        for (ad, rate), probability in zip(CLICK_RATES.items(), predicted, strict=True):
+            print(f"  {ad}: {probability:.0%}, truly {rate:.0%}")
     finally:
         model.delete()

@@ -39,13 +39,8 @@ async def answer(served: Served, parsed: Parsed, options: PredictOptions) -> tup
 async def answer_each(served: Served, parsed: Parsed) -> list[Fields]:
     """A whole reply for each row."""
     by_row, shared = await answer(served, parsed, DEFAULT_OPTIONS)
-    replies = [shared.copy() for _ in range(len(parsed.batch))]
-    for field, values in by_row.items():
-        for reply, value in zip(
-            replies, values.tolist() if type(values) is np.ndarray else values, strict=True
-        ):
-            reply[field] = value
-    return replies
+    columns = [values.tolist() if type(values) is np.ndarray else values for values in by_row.values()]
+    return [dict(zip(by_row, row, strict=False), **shared) for row in zip(*columns, strict=True)]
 
 
 def _predict(
