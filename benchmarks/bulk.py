@@ -1,8 +1,8 @@
-"""Bulk learning over one connection, beside Vowpal Wabbit's daemon."""
+"""Bulk learning, one request at a time, beside Vowpal Wabbit's daemon, whose connection is pipelined."""
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import pyarrow as pa
@@ -11,7 +11,6 @@ from benchmarks import tables
 from benchmarks.peers import vowpal
 from benchmarks.results import Comparison, Figure, alternate
 from benchmarks.stack import Stack
-from tricklefit.core.model import Model
 
 _PARTS = 10
 _WORK = [
@@ -27,16 +26,25 @@ def adaline_for(table: pa.Table) -> dict:
     return {"rule": "adaline", "features": features, "classes": [0, 1], "params": {"learning_rate": 0.001}}
 
 
-def send_all(stack: Stack, spec: dict, bodies: list[bytes], media_type: str, reference: Model) -> float:
-    """Samples a second, from the first byte until the last sample is committed."""
-    with stack.model(spec) as (http, path):
-        started = time.perf_counter()
-        for body in bodies[:-1]:
-            http.raw("POST", f"{path}/samples", body, media_type)
-        position = http.post(f"{path}/samples?wait=true&timeout=600", bodies[-1], media_type)["position"]
-        seconds = time.perf_counter() - started
-        tables.check_weights(http.get(f"{path}/weights?limit=200"), reference)
-    return position / seconds
+def sender(
+    stack: Stack, spec: dict, parts: list[pa.Table], form: str, passes: int = 1
+) -> Callable[[], float]:
+    """A function that gives samples a second, from the first byte until the last sample is committed."""
+    media_type, encode = tables.FORMATS[form]
+    bodies = [encode(part) for part in parts]
+    reference = tables.learned_in_process(spec, parts, passes)
+
+    def send_all() -> float:
+        with stack.model(spec) as (http, path):
+            started = time.perf_counter()
+            for body in bodies * passes:
+                position = http.post(f"{path}/samples", body, media_type)["position"]
+            http.get(f"{path}?timeout=600&min_position={position}")
+            seconds = time.perf_counter() - started
+            tables.check_weights(http.get(f"{path}/weights?limit=200"), reference)
+        return position / seconds
+
+    return send_all
 
 
 def _disk_rate(stack: Stack) -> float:
@@ -53,12 +61,8 @@ def measure(stack: Stack, runs: int) -> Iterator[Comparison | Figure]:
     for name, make, passes, targets in _WORK:
         parts = [make(seed) for seed in range(_PARTS)]
         spec, peer_file = adaline_for(parts[0]), stack.folder / "samples.vw"
-        reference = tables.learned_in_process(spec, parts, passes)
         peer_file.write_bytes(b"".join(map(vowpal.lines_of, parts)))
-        senders = []
-        for media_type, encode in (tables.FORMATS[form] for form in targets):
-            bodies = [encode(part) for part in parts] * passes
-            senders.append(partial(send_all, stack, spec, bodies, media_type, reference))
+        senders = [sender(stack, spec, parts, form, passes) for form in targets]
         theirs, *ours = alternate(runs, partial(vowpal.rate, peer_file), *senders)
         for (form, target), rates in zip(targets.items(), ours, strict=True):
             yield Comparison(f"Bulk, {form}, {name}", rates, "Vowpal Wabbit", theirs, target)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks import tables
-from benchmarks.bulk import adaline_for, send_all
+from benchmarks.bulk import adaline_for, sender
 from benchmarks.in_process import rate_of
 from benchmarks.results import Comparison, Figure, alternate
 from benchmarks.stack import Stack
@@ -58,17 +58,11 @@ def _large(stack: Stack, runs: int) -> Iterator[Comparison]:
     file = stack.folder / "samples.csv"
     file.write_bytes(tables.FORMATS["CSV"][1](whole))
 
-    def raw(form: str):
-        media_type, encode = tables.FORMATS[form]
-        return partial(
-            send_all, stack, spec, [encode(part) for part in parts] * passes, media_type, reference
-        )
-
     client = partial(_through_client, stack, spec, reference, rows=rows)
     arrow, csv, from_array, from_frame, from_file = alternate(
         runs,
-        raw("Arrow"),
-        raw("CSV"),
+        sender(stack, spec, parts, "Arrow", passes),
+        sender(stack, spec, parts, "CSV", passes),
         partial(client, x, y),
         partial(client, frame, "y"),
         partial(_through_command, stack, spec, reference, file, rows),

@@ -21,14 +21,17 @@ class Http:
 
     def __init__(self, port: int) -> None:
         self._connection = HTTPConnection("127.0.0.1", port, timeout=600)
+        self._used = time.monotonic()
 
     def raw(
         self, method: str, path: str, body: bytes | Iterable[bytes] = b"", media_type: str = JSON
     ) -> bytes:
+        if time.monotonic() - self._used > 60:
+            self._connection.close()  # The server is about to; the next request opens another.
         while True:
             self._connection.request(method, path, body, {"content-type": media_type})
             reply = self._connection.getresponse()
-            content = reply.read()
+            content, self._used = reply.read(), time.monotonic()
             if reply.status != 429:
                 assert reply.status < 300, (reply.status, content[:500])
                 return content

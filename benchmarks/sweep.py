@@ -10,7 +10,7 @@ from functools import partial
 import pyarrow as pa
 
 from benchmarks import tables, wrk
-from benchmarks.bulk import adaline_for, send_all
+from benchmarks.bulk import adaline_for, sender
 from benchmarks.in_process import rate_of
 from benchmarks.operations import create_models
 from benchmarks.results import Figure, short
@@ -26,9 +26,7 @@ _KINDS = {
 
 
 def _rate(stack: Stack, spec: dict, parts: list[pa.Table], form: str = "Arrow", passes: int = 1) -> float:
-    spec, (media_type, encode) = spec | {"features": tables.features_of(parts[0])}, tables.FORMATS[form]
-    reference = tables.learned_in_process(spec, parts, passes)
-    return send_all(stack, spec, [encode(part) for part in parts] * passes, media_type, reference)
+    return sender(stack, spec | {"features": tables.features_of(parts[0])}, parts, form, passes)()
 
 
 def _series(what: str, cases: dict[object, Callable[[], float]], unit: str = "rows/s") -> Figure:

@@ -53,6 +53,8 @@ def _feed(lines: bytes) -> float:
             answers = connection.recv(1 << 20)
             assert answers, "the daemon hung up"
             waiting -= answers.count(b"\n")
+            # Waking this process for every answer would slow the daemon.
+            time.sleep(0.002)
         return count / (time.perf_counter() - started)
 
 

@@ -192,7 +192,8 @@ class Model:
         """As the rules take them. New classes join in the order of their first rows."""
         assert batch.targets is not None
         if not self.multiclass:
-            return batch.targets.copy() if self.regression else 2 * batch.targets - 1
+            targets = batch.targets * (1 if self.regression else 2)
+            return targets if self.regression else np.subtract(targets, 1, out=targets)
         if self.spec.classes:
             return batch.targets.copy()
         codes, numbers = batch.targets.astype(np.intp), np.empty(len(batch.labels))

@@ -60,8 +60,7 @@ def predict(model: Model, batch: Batch, options: PredictOptions) -> Predicted:
 
 
 def _labels(model: Model, chosen: Floats) -> list[Any]:
-    labels = [*model.classes, None]
-    return [labels[number] for number in chosen.astype(np.intp).tolist()]
+    return list(np.array([*model.classes, None], object)[chosen.astype(np.intp)].tolist())
 
 
 def _above_threshold(model: Model, scores: Floats, chances: Floats | None, threshold: float) -> Floats:

@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 from tricklefit.core.compiled import InputVector, Vector
 
 _WIDTHS = (16, 4, 1)
+_AHEAD_BYTES, _CACHE_LINE = 4096, 64
 _LANE = ir.IntType(32)
 
 
@@ -22,7 +23,9 @@ def _vector(width: int) -> Any:
     return ir.VectorType(ir.DoubleType(), width)
 
 
-def _steps(context: Any, builder: Any, signature: Any, arguments: Any) -> Iterator[tuple[int, Any, Any]]:
+def _steps(
+    context: Any, builder: Any, signature: Any, arguments: Any, read_ahead: bool = False
+) -> Iterator[tuple[int, Any, Any]]:
     """Emits a loop for each width. Inside it, yields the width, the weights' address and the numbers."""
     arrays = [
         context.make_array(kind)(context, builder, value)
@@ -36,9 +39,20 @@ def _steps(context: Any, builder: Any, signature: Any, arguments: Any) -> Iterat
             pointer = _vector(width).as_pointer()
             addresses = [builder.bitcast(builder.gep(array.data, [place]), pointer) for array in arrays]
             numbers = builder.load(addresses[-1], align=8)
+            if read_ahead and width > 1:
+                _prefetch(builder, addresses[-1], 8 * width)
             present = builder.fcmp_ordered("ord", numbers, numbers)
             yield width, addresses[0], builder.select(present, numbers, numbers.type(None))
         start = end
+
+
+def _prefetch(builder: Any, address: Any, size: int) -> None:
+    """Asks for the rows that follow, which the processor would not while it is busy with this one."""
+    start = builder.bitcast(address, ir.IntType(8).as_pointer())
+    kind = ir.FunctionType(ir.VoidType(), [start.type, _LANE, _LANE, _LANE])
+    prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for offset in range(_AHEAD_BYTES, _AHEAD_BYTES + size, _CACHE_LINE):
+        builder.call(prefetch, [builder.gep(start, [_LANE(offset)]), _LANE(0), _LANE(3), _LANE(1)])
 
 
 def _multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
@@ -59,7 +73,7 @@ def _folded(builder: Any, vector: Any, width: int) -> Any:
 
 def _emit_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     sums = {width: cgutils.alloca_once_value(builder, _vector(width)(None)) for width in _WIDTHS}
-    for width, address, numbers in _steps(context, builder, signature, arguments):
+    for width, address, numbers in _steps(context, builder, signature, arguments, len(arguments) == 2):
         weights = builder.load(address, align=8) if len(arguments) == 2 else numbers
         builder.store(_multiply_add(builder, weights, numbers, builder.load(sums[width])), sums[width])
     # On a narrow row the middle sum is the last to be ready.

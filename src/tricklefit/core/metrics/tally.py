@@ -101,6 +101,12 @@ def _bounded(value: float) -> float:
     return max(value, -LARGEST_VALUE) if value < LARGEST_VALUE else LARGEST_VALUE
 
 
+@inline
+def _class_of(target: float) -> np.uint32:
+    """Unsigned, so that indexing need not allow for negative numbers."""
+    return np.uint32(max(int(target), 0))
+
+
 @Kernel
 def tally_classes(
     books: Books, confusion: CountMatrix, changed: Bytes, support: Counts, targets: Vector, chosen: Vector
@@ -112,29 +118,23 @@ def tally_classes(
     while start < len(targets):
         sums, room = _open_sums(books, first + start)
         end = min(start + room, len(targets))
-        # Counted as integers, which the compiler keeps free of branches.
+        # Counted as integers, which the compiler keeps free of branches. Two small loops fit in the registers.
         misses = naive = steps = 0
-        for row in range(max(start, 0), end):
-            true, predicted = np.uint32(max(int(targets[row]), 0)), np.uint32(int(chosen[row]) + 1)
-            confusion[true, predicted] += 1
-            misses, naive, steps = (
-                misses + (true + 1 != predicted),
-                naive + (true != majority),
-                steps + (true != last),
-            )
-            if len(targets) - row <= WINDOW:
-                _keep(
-                    books,
-                    first + row,
-                    1.0 * true,
-                    chosen[row],
-                    1.0 * (true != majority),
-                    1.0 * (true != last),
-                )
-            support[true] += 1
-            if support[true] > most:
-                majority = int(true)
-            last, most = int(true), max(most, support[true])
+        block, block_chosen = targets[start:end], chosen[start:end]
+        for row in range(len(block)):
+            true, column = _class_of(block[row]), np.uint32(int(block_chosen[row]) + 1)
+            confusion[true, column] += 1
+            misses += true + 1 != column
+        for row in range(len(block)):
+            true = _class_of(block[row])
+            naive, steps = naive + (true != majority), steps + (true != last)
+            if len(targets) - end < WINDOW:
+                baselines = 1.0 * (true != majority), 1.0 * (true != last)
+                _keep(books, first + start + row, 1.0 * true, block_chosen[row], *baselines)
+            count = support[true] + 1
+            support[true] = count
+            majority = int(true) if count > most else majority
+            last, most = int(true), max(most, count)
         sums = (sums[0] + misses, sums[1] + naive, sums[2] + steps, sums[3] + misses, sums[4] + misses)
         _store_sums(books, sums, end - start, first + end)
         start = end
