@@ -15,7 +15,9 @@ from tricklefit.store.scripts import ModelGone
 from tricklefit_service.served import Served
 
 _RECHECK_SECONDS = 1.0
-_LONGEST_REST_SECONDS = 0.25
+_IN_USE_SECONDS, _CATCH_UP_SECONDS = 600, 0.5
+# The rest between two refreshes of a model: for each model that is being followed, and at most.
+_RESTS = {"in use": (0.001, 0.25), "unused": (0.02, 20.0)}
 _PYTHON_BYTES_A_MODEL = 32 << 10
 
 
@@ -37,6 +39,19 @@ class ModelCache:
         if now - served.checked_at > _RECHECK_SECONDS and served.followed:
             # Word of a change can be lost, so a model in use is checked now and then, behind the request.
             self._follow(served)
+        return served
+
+    async def for_predicting(self, name: str) -> Served:
+        """A model that nobody has predicted with lately is followed slowly, so it first catches up."""
+        served = await self.get(name)
+        if served.used_at - served.predicted_at > _IN_USE_SECONDS and served in self._followers:
+            with suppress(Unavailable, TimeoutError):
+                async with asyncio.timeout(_CATCH_UP_SECONDS):
+                    await served.refresh()
+            if follower := self._followers.pop(served, None):
+                follower.cancel()
+            self._follow(served)
+        served.predicted_at = served.used_at
         return served
 
     async def current(self, name: str) -> Served:
@@ -139,7 +154,11 @@ class ModelCache:
                 with suppress(Unavailable, ModelGone):
                     await served.refresh()
                 # Models that change all the time must leave the process its time for requests.
-                rest = 2 * (time.monotonic() - started) + 0.001 * (len(self._followers) - 1)
-                await asyncio.sleep(min(rest, _LONGEST_REST_SECONDS))
+                each, longest = _RESTS[
+                    "in use" if started - served.predicted_at < _IN_USE_SECONDS else "unused"
+                ]
+                rest = 2 * (time.monotonic() - started) + each * (len(self._followers) - 1)
+                await asyncio.sleep(min(rest, longest))
         finally:
-            del self._followers[served]
+            if self._followers.get(served) is asyncio.current_task():
+                del self._followers[served]

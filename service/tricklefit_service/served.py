@@ -1,6 +1,7 @@
 """One model as this process serves it: a cached copy to read from, and its queue to write to."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -50,6 +51,7 @@ class Served:
         """It has been read here, so its commits matter. A model that is only written to needs no copy."""
         self.stale = self.gone = False
         self.used_at = self.checked_at = time.monotonic()
+        self.predicted_at = -math.inf
         self.nbytes = 0
         self._damage = ""
         self._on_refresh = on_refresh

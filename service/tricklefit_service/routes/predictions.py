@@ -29,7 +29,7 @@ async def predict(
 ) -> Reply:
     """Predict for one row or a batch, from the weights cached in this process."""
     body = await call.body(service.settings.max_body_bytes)
-    served = await service.models.get(name)
+    served = await service.models.for_predicting(name)
     if served.replica.model is None or options.min_position:
         await service.readable(call, served, options)
     row = plain_row(body) if call.media_type == JSON and not call.scope["query_string"] else None
@@ -55,7 +55,7 @@ async def evaluate(
 ) -> Reply:
     """Score labelled samples without learning from them."""
     body = await call.body(service.settings.max_body_bytes)
-    served = await service.models.get(name)
+    served = await service.models.for_predicting(name)
     parsed = await read_rows(body, call.media_type, served.columns, options)
     await service.readable(call, served, options)
 

@@ -152,6 +152,7 @@ class Learner:
             self._dense.marks, self._runs.marks, self._cells.marks, self._cell_budget, self._averaged,
             float(self.params.learn_bias), np.empty(self._dense.size), scratch,
             np.empty(layout.RIVALS + 1, np.int32), np.empty(layout.RIVALS + 1),
+            np.empty(self._dense.size), np.empty(self._dense.size, np.int32),
         )  # fmt: skip
 
 

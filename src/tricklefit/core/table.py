@@ -68,6 +68,9 @@ class Table(NamedTuple):
     """For `close_rivals`: the output in each slot."""
     by_slot: Vector
     """Room for a number about each of them."""
+    factors: Vector
+    places: Indices
+    """For `add_to_each`: room for a number about each output, in both."""
 
 
 class Sample(NamedTuple):
@@ -177,21 +180,52 @@ def _writable_cell(table: Table, feature: int, output: int, place_in_run: int) -
 
 
 @inline
-def add(table: Table, sample: Sample, output: int, factor: float) -> None:
-    """w += factor·x, the bias included."""
-    age = table.counters[SAMPLES]
+def _add_dense(table: Table, sample: Sample, output: int, factor: float) -> None:
     mark(table.changed_outputs, output)
     for plane in range(1 + table.averaged):
-        dense, move = table.weights.dense[output, plane], factor * age if plane else factor
+        dense, move = (
+            table.weights.dense[output, plane],
+            factor * table.counters[SAMPLES] if plane else factor,
+        )
         add_scaled(dense, sample.numbers, move)
         dense[len(sample.numbers)] += move * table.bias_input
+
+
+@inline
+def _add_to_cell(table: Table, cell: int, factor: float, value: float) -> None:
+    if cell >= 0:
+        table.weights.cells[cell, 0] += factor * value
+        if table.averaged:
+            table.weights.cells[cell, 1] += factor * table.counters[SAMPLES] * value
+
+
+@inline
+def add(table: Table, sample: Sample, output: int, factor: float) -> None:
+    """w += factor·x, the bias included."""
+    _add_dense(table, sample, output, factor)
     for place in range(len(sample.ids)):
         feature = sample.ids[place]
         cell = _writable_cell(table, feature, output, _place_in_run(table.weights, feature, output))
-        if cell >= 0:
-            table.weights.cells[cell, 0] += factor * sample.values[place]
-            if table.averaged:
-                table.weights.cells[cell, 1] += factor * age * sample.values[place]
+        _add_to_cell(table, cell, factor, sample.values[place])
+
+
+@inline
+def add_to_each(table: Table, sample: Sample, factors: Vector) -> None:
+    """`add` for each output whose factor is not 0, reading a feature's run once rather than once an output."""
+    for output in range(len(factors)):
+        if factors[output]:
+            _add_dense(table, sample, output, factors[output])
+    weights, places = table.weights, table.places
+    for place in range(len(sample.ids)):
+        feature = sample.ids[place]
+        for output in range(len(factors)):
+            places[output] = -1
+        for place_in_run in range(weights.runs[feature, LENGTH]):
+            places[weights.owners[weights.runs[feature, START] + place_in_run]] = place_in_run
+        for output in range(len(factors)):
+            if factors[output]:
+                cell = _writable_cell(table, feature, output, places[output])
+                _add_to_cell(table, cell, factors[output], sample.values[place])
 
 
 @inline

@@ -16,7 +16,7 @@ from tricklefit.core.table import (
     UPDATED,
     Sample,
     Table,
-    add,
+    add_to_each,
     best_rival,
     overflows,
     squared_norm,
@@ -41,9 +41,12 @@ def step(table: Table, sample: Sample, nets: Vector, target: float, weight: floa
         return UNCHANGED
     if overflows(rate, squared_norm(table, sample)):
         return OVERFLOW
+    factors = table.factors[: len(nets)]
     for output in range(len(nets)):
-        if output in (true, rival) or (params.all_rivals and nets[output] >= nets[true]):
-            add(table, sample, output, rate if output == true else -rate)
+        lowered = output == rival or (params.all_rivals and nets[output] >= nets[true])
+        factors[output] = -rate if lowered else 0.0
+    factors[true] = rate
+    add_to_each(table, sample, factors)
     return UPDATED
 
 
