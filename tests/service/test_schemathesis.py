@@ -5,7 +5,8 @@ from pathlib import Path
 import httpx2
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import (
     content_type_conformance,
@@ -16,7 +17,7 @@ from schemathesis.specs.openapi.checks import (
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 NAME = "generated"
 schema = schemathesis.openapi.from_path(Path(__file__).parents[2] / "openapi" / "openapi.json")
-schema.config.phases.coverage.enabled = False
+OPERATIONS = [found.ok() for found in schema.get_all_operations()]
 
 
 @pytest.fixture
@@ -28,16 +29,18 @@ def url(live_url):
     return live_url
 
 
-@schema.parametrize()
+@pytest.mark.parametrize("operation", OPERATIONS, ids=lambda operation: operation.label)
+@given(data=st.data())
 @settings(
     derandomize=True,
     max_examples=12,
     deadline=None,
     database=None,
-    phases=[Phase.explicit, Phase.generate],
+    phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
-def test_replies_follow_the_document(case, url):
+def test_replies_follow_the_document(operation, url, data):
+    case = data.draw(operation.as_strategy())
     if "name" in (case.path_parameters or {}):
         case.path_parameters["name"] = NAME
     # Neither a long wait nor a long fit shows anything here.
