@@ -97,7 +97,7 @@ def _small(stack: Stack, runs: int) -> Iterator[Figure]:
             file.write_bytes(tables.FORMATS["CSV"][1](table[:rows]))
             for verb, options in (("learn", ["--target", "y"]), ("predict", [])):
                 times = _milliseconds(partial(_command, stack, verb, name, file, *options), runs)
-                yield Figure(f"`tricklefit {verb}`, {rows:,} rows", times, "ms")
+                yield Figure(f"`tricklefit {verb}`, rows: {rows:,}", times, "ms")
     helping = partial(subprocess.run, [*TRICKLEFIT, "--help"], check=True, stdout=subprocess.DEVNULL)
     yield Figure("`tricklefit --help`", _milliseconds(helping, 2 * runs + 1), "ms", 300)
 

@@ -90,6 +90,11 @@ def measure(stack: Stack, runs: int) -> Iterator[Figure]:
         return list(itertools.starmap(one, [(stack, *args)] * runs))
 
     yield Figure("Restart until ready", repeated(_restart_seconds), "s", 3)
+    peaks = _peak_megabytes(stack, 10)
+    for name in ("api", "worker"):
+        yield Figure(f"Peak memory of the {name} through 10 GB of samples", [peaks[name]], "MB", 400)
+    yield Figure("Restart until ready, straight after that", [_restart_seconds(stack)], "s", 3)
+
     yield Figure("A sample shows in predictions", repeated(visibility_ms, SPEC, SAMPLE), "ms", 5)
     text = tables.texts(10_000, classes=77)
     trained = (
@@ -99,10 +104,6 @@ def measure(stack: Stack, runs: int) -> Iterator[Figure]:
     delays = repeated(visibility_ms, *trained, tables.FORMATS["Arrow"][1](text))
     yield Figure("The same for a trained text model of 77 classes", delays, "ms", 5)
 
-    peaks = _peak_megabytes(stack, 10)
-    for name in ("api", "worker"):
-        yield Figure(f"Peak memory of the {name} through 10 GB of samples", [peaks[name]], "MB", 400)
-    yield Figure("Restart until ready, straight after that", [_restart_seconds(stack)], "s", 3)
     for form in ("Arrow", "CSV", "JSON"):
         yield Figure(
             f"Prediction p99 during a bulk load of {form}", repeated(_p99_during_bulk, form), "ms", 20
@@ -110,6 +111,4 @@ def measure(stack: Stack, runs: int) -> Iterator[Figure]:
 
     yield Figure("Idle CPU with no models", [_idle_percent(stack)], "% of a core")
     create_models(stack, "idle", 10_000)
-    yield Figure(
-        "Idle CPU with 10,000 models", [_idle_percent(stack)], "% of a core", note="no more than without"
-    )
+    yield Figure("Idle CPU with 10,000 models", [_idle_percent(stack)], "% of a core")

@@ -27,15 +27,12 @@ def _media_type(header: bytes) -> str:
 
 
 class Call:
-    __slots__ = ("_receive", "headers", "scope")
+    __slots__ = ("_receive", "headers", "media_type", "scope")
 
     def __init__(self, scope: Scope, receive: Receive) -> None:
         self.scope, self._receive = scope, receive
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
-
-    @property
-    def media_type(self) -> str:
-        return _media_type(self.headers.get(b"content-type", b""))
+        self.media_type = _media_type(self.headers.get(b"content-type", b""))
 
     @property
     def idempotency_key(self) -> str:

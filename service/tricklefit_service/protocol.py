@@ -2,6 +2,7 @@
 
 import asyncio
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -12,6 +13,10 @@ KEEP_ALIVE_SECONDS = 75
 CHECK_SECONDS = KEEP_ALIVE_SECONDS + 5
 
 
+# For each loop, the connections that began a write in this round of it. One callback serves them all.
+_WRITING: WeakKeyDictionary[asyncio.AbstractEventLoop, list["_JoinedWrites"]] = WeakKeyDictionary()
+
+
 class _JoinedWrites:
     """Sends a reply's head with its body. A second system call would be a fifth of a small request's cost."""
 
@@ -19,11 +24,14 @@ class _JoinedWrites:
         self._transport, self._call_soon = transport, loop.call_soon
         self.is_closing = transport.is_closing
         self._held: bytes | None = None
+        self._writing = _WRITING.setdefault(loop, [])
 
     def write(self, data: bytes) -> None:
         if self._held is None:
             self._held = data
-            self._call_soon(self._flush)
+            if not self._writing:
+                self._call_soon(self._flush_all)
+            self._writing.append(self)
         else:
             held, self._held = self._held, None
             self._transport.writelines((held, data))
@@ -31,6 +39,11 @@ class _JoinedWrites:
     def close(self) -> None:
         self._flush()
         self._transport.close()
+
+    def _flush_all(self) -> None:
+        while self._writing:
+            if (connection := self._writing.pop())._held is not None:
+                connection._flush()
 
     def _flush(self) -> None:
         if self._held is not None and not self.is_closing():

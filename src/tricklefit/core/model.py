@@ -24,7 +24,7 @@ from tricklefit.errors import Invalid
 from tricklefit.schema import ModelSpec
 from tricklefit.values import Label, key_of
 
-_CHUNK_ROWS = 16_384
+_CHUNK_ROWS = 32_768
 _CHUNK_NUMBERS = 1 << 19
 _CHUNK_CHARS = 1 << 18
 _EQUAL_WEIGHTS = np.empty(0)
