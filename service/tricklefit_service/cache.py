@@ -11,6 +11,7 @@ from tricklefit.settings import Settings
 from tricklefit.store import catalog
 from tricklefit.store.connection import Connection
 from tricklefit.store.keys import ModelRef
+from tricklefit.store.replica import PYTHON_BYTES_A_MODEL
 from tricklefit.store.scripts import ModelGone
 from tricklefit_service.served import Served
 
@@ -18,7 +19,6 @@ _RECHECK_SECONDS = 1.0
 _IN_USE_SECONDS, _CATCH_UP_SECONDS = 600, 0.5
 # The rest between two refreshes of a model: for each model that is being followed, and at most.
 _RESTS = {"in use": (0.001, 0.25), "unused": (0.02, 20.0)}
-_PYTHON_BYTES_A_MODEL = 32 << 10
 
 
 class ModelCache:
@@ -124,9 +124,7 @@ class ModelCache:
         if self._by_id.get(served.ref.id) is not served:
             return
         model = served.replica.model
-        nbytes = (
-            _PYTHON_BYTES_A_MODEL + 200 * len(served.columns.types) + (model.state.nbytes if model else 0)
-        )
+        nbytes = PYTHON_BYTES_A_MODEL + 200 * len(served.columns.types) + (model.state.nbytes if model else 0)
         self._bytes += nbytes - served.nbytes
         served.nbytes = nbytes
         if served.gone:

@@ -12,12 +12,11 @@ from tricklefit.settings import Settings
 from tricklefit.store.connection import Connection
 from tricklefit.store.counters import Counters
 from tricklefit.store.keys import ModelRef
-from tricklefit.store.replica import Replica
+from tricklefit.store.replica import PYTHON_BYTES_A_MODEL, Replica
 
 Result = TypeVar("Result")
 
 TURNS_AT_ONCE = 8
-_PYTHON_BYTES_A_MODEL = 32 << 10
 
 
 @dataclass
@@ -51,7 +50,7 @@ class Workshop:
         if copy.replica.model is None:
             return
         # Twice the state, since changes are found by comparison.
-        copy.nbytes = 2 * copy.replica.model.state.nbytes + _PYTHON_BYTES_A_MODEL
+        copy.nbytes = 2 * copy.replica.model.state.nbytes + PYTHON_BYTES_A_MODEL
         while self._copies and self._copied_bytes + copy.nbytes > self.settings.cache_bytes:
             self.take_copy(next(iter(self._copies)))
         self._copies[copy.replica.ref] = copy

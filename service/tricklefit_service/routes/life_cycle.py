@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Path, Query, Response
 
+from tricklefit import media
 from tricklefit.core import exporting, patches
 from tricklefit.core.entries import Restore
 from tricklefit.core.model import Model
@@ -40,8 +41,7 @@ from tricklefit_service.served import Served
 from tricklefit_service.service import Service, check_repeat, digest_of
 
 router = new_router("life cycle")
-_FILE_TYPE = "application/octet-stream"
-_FILE = {_FILE_TYPE: openapi.BINARY}
+_FILE = {media.BINARY: openapi.BINARY}
 
 
 @router.get(f"{MODEL}/snapshots", response_model=SnapshotList, openapi_extra=needs("admin"))
@@ -180,7 +180,7 @@ async def export_model(
     served = await latest(service, call, name, options)
     file = await served.read_in_thread(lambda model, _: exporting.export_model(model))
     disposition = f'attachment; filename="{served.plan.spec.name}.npz"'
-    return Response(file, media_type=_FILE_TYPE, headers={"content-disposition": disposition})
+    return Response(file, media_type=media.BINARY, headers={"content-disposition": disposition})
 
 
 @router.post(

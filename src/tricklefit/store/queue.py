@@ -93,7 +93,7 @@ class Queue:
         results: dict[int, Receipt | Exception] = {}
         left = dict(enumerate(writes))
         while left:
-            group = distinct_keys(left)
+            group = _distinct_keys(left)
             queued = [write.entry for write in group.values() if write.entry is not None]
             if len(queued) > 1:
                 queued = [concatenate(queued)]  # type: ignore[arg-type]
@@ -147,7 +147,7 @@ class Queue:
         return Receipt(int(position), halted, digest, note)
 
 
-def distinct_keys(writes: dict[int, Write]) -> dict[int, Write]:
+def _distinct_keys(writes: dict[int, Write]) -> dict[int, Write]:
     """A second use of a key waits for the next round, where it meets the first."""
     seen: dict[str, int] = {}
     return {

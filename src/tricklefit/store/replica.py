@@ -14,6 +14,8 @@ from tricklefit.store.payloads import Payload
 from tricklefit.store.records import Record
 from tricklefit.store.scripts import as_dict, run_script
 
+PYTHON_BYTES_A_MODEL = 32 << 10
+"""About what a copy takes beside its arrays."""
 _LOAD_IN_THREAD_BYTES = 256 << 10
 
 
