@@ -8,7 +8,8 @@ from tricklefit.core.model import Model
 from tricklefit.errors import Conflict, shown
 from tricklefit.schema import ModelSpec
 from tricklefit.store import keys, payloads
-from tricklefit.store.connection import Connection, raise_first_error
+from tricklefit.store.commands import Command, raise_first_error
+from tricklefit.store.connection import Connection
 from tricklefit.store.keys import ModelRef
 from tricklefit.store.records import Record
 from tricklefit.store.scripts import ModelGone, run_script
@@ -53,7 +54,7 @@ async def first_spec(connection: Connection, ref: ModelRef) -> ModelSpec:
 async def all_names(connection: Connection) -> tuple[dict[str, ModelRef], bool]:
     """The models, and whether every partition answered."""
     replies = await connection.run_each(
-        [("HGETALL", keys.names_key(part)) for part in range(keys.PARTITIONS)]
+        [Command("HGETALL", keys.names_key(part)) for part in range(keys.PARTITIONS)]
     )
     answers = [reply for reply in replies if not isinstance(reply, Exception)] or raise_first_error(replies)
     found = {name.decode(): ModelRef(id_.decode()) for answer in answers for name, id_ in answer.items()}
@@ -63,14 +64,16 @@ async def all_names(connection: Connection) -> tuple[dict[str, ModelRef], bool]:
 async def ping(connection: Connection) -> None:
     """Asks for data, since a Redis that is still loading would answer a PING."""
     partitions = range(0, keys.PARTITIONS, 4)
-    replies = await connection.run_each([("EXISTS", keys.names_key(partition)) for partition in partitions])
+    replies = await connection.run_each(
+        [Command("EXISTS", keys.names_key(partition)) for partition in partitions]
+    )
     if all(isinstance(reply, Exception) for reply in replies):
         raise_first_error(replies)
 
 
 async def records(connection: Connection, refs: list[ModelRef]) -> list[Record]:
     """Of those models that are still there."""
-    replies = await connection.run_each([("HGETALL", ref.key("meta")) for ref in refs])
+    replies = await connection.run_each([Command("HGETALL", ref.key("meta")) for ref in refs])
     return [
         Record.parse({field.decode(): value for field, value in reply.items()})
         for reply in replies

@@ -8,7 +8,8 @@ import logging
 import ssl
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from redis import exceptions
@@ -16,17 +17,10 @@ from redis.asyncio import Redis
 from redis.asyncio.sentinel import MasterNotFoundError
 
 from tricklefit.errors import CannotStart, Overloaded, Unavailable
+from tricklefit.store.commands import Command, exchange, raise_first_error
 from tricklefit.store.durability import check_durability, read_info
-from tricklefit.store.topology import (
-    FAILURES,
-    REDIRECTIONS,
-    Cluster,
-    Command,
-    OneServer,
-    first_answer,
-    open_client,
-    pipelined,
-)
+from tricklefit.store.grouping import SHARED_BYTES, Grouper
+from tricklefit.store.topology import FAILURES, REDIRECTIONS, Cluster, OneServer, first_answer, open_client
 from tricklefit.store.urls import RedisUrl
 
 REPLY_SECONDS = 3.0
@@ -50,6 +44,7 @@ class Connection:
         self._clustered = False
         self._servers: OneServer | None = None
         self._opening = asyncio.Lock()
+        self._pipelines: dict[Redis, Grouper[Command, Any]] = {}
         self._hub: Redis | None = None
         """The server that carries this process's messages. A cluster passes them on to the others."""
         self.channel_prefix = "tricklefit:0:"
@@ -72,10 +67,16 @@ class Connection:
             await self._servers.close()
         await self._url.close()
 
-    async def run(self, *command: Any, size: int = 0) -> Any:
-        """`size` is about how many bytes may travel."""
-        async with self._guarded(size) as servers:
-            return await servers.execute(command)
+    async def run(self, *words: Any, size: int = 0) -> Any:
+        """`size` is about how many bytes may travel. Small commands share a round trip, and so an fsync."""
+        command = Command(*words)
+        if size < SHARED_BYTES and self._servers:
+            holder = self._servers.holder_of(command)
+            if holder not in self._pipelines:
+                self._pipelines[holder] = Grouper(partial(self._send_to, holder))
+            with suppress(*REDIRECTIONS):
+                return await self._pipelines[holder].submit(command, size)
+        return await self._run_alone(command, size)
 
     async def run_each(self, commands: Sequence[Command], size: int = 0) -> list[Any]:
         """In place of the reply to a command that failed, or whose shard is down, stands its error.
@@ -99,7 +100,7 @@ class Connection:
     async def memory_in_use(self, key: str) -> float:
         """The share of its memory that the server holding `key` has used."""
         async with self._guarded(0) as servers:
-            info = await servers.holder_of(("GET", key)).info("memory")
+            info = await servers.holder_of(Command("GET", key)).info("memory")
         return float(info["used_memory"] / (info["maxmemory"] or info["total_system_memory"] / 2))
 
     async def publish(self, channel: str, message: str) -> None:
@@ -154,16 +155,29 @@ class Connection:
         return self._hub
 
     async def _run_on(self, client: Redis, commands: list[Command], size: int) -> list[Any]:
-        async with self._guarded(size):
-            replies = await pipelined(client, commands)
+        replies = await self._send_to(client, commands, size)
         moved = [place for place, reply in enumerate(replies) if isinstance(reply, REDIRECTIONS)]
-        replies = [_ours(reply) if isinstance(reply, Exception) else reply for reply in replies]
         again = await asyncio.gather(
-            *(self.run(*commands[at], size=size) for at in moved), return_exceptions=True
+            *(self._run_alone(commands[at], size) for at in moved), return_exceptions=True
         )
         for place, reply in zip(moved, again, strict=True):
             replies[place] = reply
         return replies
+
+    async def _send_to(self, client: Redis, commands: list[Command], size: int = 0) -> list[Any]:
+        """Redirections are left to the caller, so that one slot on the move holds up no other."""
+        async with self._guarded(size):
+            replies = await exchange(client, commands)
+        return [
+            self._ours(reply)
+            if isinstance(reply, Exception) and not isinstance(reply, REDIRECTIONS)
+            else reply
+            for reply in replies
+        ]
+
+    async def _run_alone(self, command: Command, size: int) -> Any:
+        async with self._guarded(size) as servers:
+            return await servers.execute(command)
 
     async def _open(self) -> OneServer:
         async with self._opening:
@@ -201,10 +215,16 @@ class Connection:
             async with asyncio.timeout(REPLY_SECONDS + size / _SLOWEST_BYTES_A_SECOND):
                 yield self._servers or await self._open()
         except (*FAILURES, CannotStart) as error:
-            ours = _ours(error)
-            if self._servers and isinstance(ours, Unavailable):
-                self._servers.doubt()
-            raise ours from error
+            raise self._ours(error) from error
+
+    def _ours(self, error: Exception) -> Exception:
+        if isinstance(error, exceptions.NoScriptError):
+            return UnknownScript()
+        if isinstance(error, exceptions.OutOfMemoryError):
+            return Overloaded("Redis is at its memory limit until the queues drain", code="storage_full")
+        if self._servers:
+            self._servers.doubt()
+        return Unavailable(f"Redis is unavailable: {_reason(error)}")
 
 
 @contextmanager
@@ -221,23 +241,8 @@ def _only_warning_if_down() -> Iterator[None]:
         log.warning("Redis does not answer yet: %s", _reason(error))
 
 
-def _ours(error: Exception) -> Exception:
-    if isinstance(error, exceptions.NoScriptError):
-        return UnknownScript()
-    if isinstance(error, exceptions.OutOfMemoryError):
-        return Overloaded("Redis is at its memory limit until the queues drain", code="storage_full")
-    return Unavailable(f"Redis is unavailable: {_reason(error)}")
-
-
 def _reason(error: Exception) -> str:
     if isinstance(error, MasterNotFoundError):
         # Its own text lists every option of every Sentinel's client.
         return "no Sentinel names a primary; check their addresses, their password and the service name"
     return str(error)[:300] or "it did not answer in time"
-
-
-def raise_first_error(replies: list[Any]) -> list[Any]:
-    for reply in replies:
-        if isinstance(reply, Exception):
-            raise reply
-    return replies

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from tricklefit.errors import Overloaded, Unavailable
 from tricklefit.store import keys
+from tricklefit.store.commands import Command
 from tricklefit.store.connection import Connection
 
 BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0, 120.0)
@@ -38,7 +39,8 @@ class Counters:
             return
         sending, self._unsent = self._unsent, defaultdict(float)
         commands = [
-            ("HINCRBYFLOAT", keys.COUNTERS, "|".join(map(str, series)), n) for series, n in sending.items()
+            Command("HINCRBYFLOAT", keys.COUNTERS, "|".join(map(str, series)), n)
+            for series, n in sending.items()
         ]
         with suppress(Unavailable, Overloaded):
             replies = await self._connection.run_each(commands)

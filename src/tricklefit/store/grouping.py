@@ -9,7 +9,9 @@ from tricklefit.errors import Unavailable
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-GROUP_BYTES = 1 << 20
+_GROUP_BYTES = 1 << 20
+SHARED_BYTES = _GROUP_BYTES // 8
+"""A larger item is better off in a call of its own."""
 
 
 class Grouper(Generic[Item, Result]):
@@ -52,7 +54,7 @@ class Grouper(Generic[Item, Result]):
         count, total = 0, 0
         for _, size, _ in self._waiting:
             total += size
-            if count and total > GROUP_BYTES:
+            if count and total > _GROUP_BYTES:
                 break
             count += 1
         group, self._waiting = self._waiting[:count], self._waiting[count:]

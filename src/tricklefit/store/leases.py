@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tricklefit import limits
 from tricklefit.errors import Overloaded
 from tricklefit.store import keys, payloads
+from tricklefit.store.commands import Command
 from tricklefit.store.connection import Connection
 from tricklefit.store.keys import ModelRef
 from tricklefit.store.payloads import Payload
@@ -122,7 +123,7 @@ async def claim(replica: Replica, lease_seconds: float) -> Lease | None:
     reply = await run_script(
         replica.connection, "claim", replica.ref,
         token, milliseconds, replica.version, replica.stamp, _ENTRIES_A_TURN, _EXPIRIES_A_TURN,
-        size=limits.STATE_BYTES // 16,
+        size=replica.expected_bytes,
     )  # fmt: skip
     if isinstance(reply, bytes):
         return None
@@ -137,7 +138,10 @@ async def due_models(connection: Connection, within: float) -> list[tuple[float,
     """With the seconds until each is due, the longest overdue first. Shards that are down are passed over."""
     script, horizon = read_lua("due"), round(1000 * within)
     replies = await connection.run_each(
-        [("EVAL", script, 1, keys.work_key(partition), horizon) for partition in range(keys.PARTITIONS)]
+        [
+            Command("EVAL", script, 1, keys.work_key(partition), horizon)
+            for partition in range(keys.PARTITIONS)
+        ]
     )
     due = [
         (milliseconds / 1000, ModelRef(id_.decode()))

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tricklefit.errors import Unavailable
-from tricklefit.store.connection import Connection, raise_first_error
+from tricklefit.store.commands import Command, raise_first_error
+from tricklefit.store.connection import Connection
 from tricklefit.store.keys import ModelRef
 
 _LARGEST_INLINE = 64 << 10
@@ -49,7 +50,7 @@ async def stage(
             payloads.append(inline(data))
         else:
             payloads.append(Payload(len(data), "blob", ref.new_blob_key().encode()))
-            commands.append(("SET", payloads[-1].value, memoryview(data), "EX", _UNADOPTED_SECONDS))
+            commands.append(Command("SET", payloads[-1].value, memoryview(data), "EX", _UNADOPTED_SECONDS))
     if commands:
         replies = await connection.run_each(commands, size=sum(map(len, parts)))
         if len(replies) > 1 and any(isinstance(reply, Exception) for reply in replies):

@@ -12,7 +12,7 @@ from tricklefit.core.entries import Entry, Fit, Restore
 from tricklefit.errors import Invalid, Overloaded
 from tricklefit.store import payloads
 from tricklefit.store.connection import Connection
-from tricklefit.store.grouping import GROUP_BYTES, Grouper
+from tricklefit.store.grouping import SHARED_BYTES, Grouper
 from tricklefit.store.keys import ModelRef
 from tricklefit.store.scripts import run_script
 from tricklefit.values import Label, key_of
@@ -76,7 +76,7 @@ class Queue:
         size = write.entry.nbytes
         return (
             self._grouper.submit(write, size)
-            if size < GROUP_BYTES // 8
+            if size < SHARED_BYTES
             else asyncio.ensure_future(self.append(write))
         )
 

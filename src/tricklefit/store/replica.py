@@ -46,10 +46,14 @@ class Replica:
         self.lock = asyncio.Lock()
         """Held by whoever reads the model in a thread, since patches change it in place."""
 
+    @property
+    def expected_bytes(self) -> int:
+        """A generous guess at the patches that this copy lacks."""
+        return self.model.state.nbytes // 16 if self.model else limits.STATE_BYTES // 16
+
     async def read(self) -> tuple[Record, list[StoredPatch]]:
-        size = 0 if self.model else limits.STATE_BYTES // 16
         meta, entries = await run_script(
-            self.connection, "read", self.ref, self.version, self.stamp, size=size
+            self.connection, "read", self.ref, self.version, self.stamp, size=self.expected_bytes
         )
         return Record.parse(as_dict(meta)), parse_patches(entries)
 

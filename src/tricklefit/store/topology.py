@@ -5,7 +5,7 @@ looks for a new layout. Both would let one dead shard stop the models of the oth
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -14,9 +14,9 @@ from redis.asyncio import Redis
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
 from tricklefit.errors import CannotStart
+from tricklefit.store.commands import Command, last_reply
 from tricklefit.store.urls import Address, RedisUrl
 
-Command = Sequence[Any]
 Answer = TypeVar("Answer")
 
 FAILURES = (exceptions.RedisError, OSError)
@@ -35,7 +35,7 @@ class OneServer:
         return self.primaries[0]
 
     async def execute(self, command: Command) -> Any:
-        return await _send(self.primaries[0], *command)
+        return await last_reply(self.primaries[0], command)
 
     def doubt(self) -> None:
         """A server failed, so another may have taken its place."""
@@ -53,17 +53,14 @@ class Cluster(OneServer):
         self._adopt(seed, [])
 
     def holder_of(self, command: Command) -> Redis:
-        key = command[3] if command[0] in ("EVAL", "EVALSHA") else command[1]
-        return self._holders[key_slot(key.encode() if isinstance(key, str) else key)]
+        return self._holders[key_slot(command.key)]
 
     async def execute(self, command: Command) -> Any:
         """Follows redirections until the caller's time limit."""
         client, asking = self.holder_of(command), False
         while True:
             try:
-                if not asking:
-                    return await _send(client, *command)
-                return (await pipelined(client, [("ASKING",), command], raise_on_error=True))[1]
+                return await last_reply(client, *[Command("ASKING")] * asking, command)
             except exceptions.TryAgainError:
                 await asyncio.sleep(_SPLIT_SLOT_SECONDS)
                 client, asking = self.holder_of(command), False
@@ -142,21 +139,10 @@ async def first_answer(
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def pipelined(client: Redis, commands: Sequence[Command], *, raise_on_error: bool = False) -> list[Any]:
-    pipeline = client.pipeline(transaction=False)
-    for command in commands:
-        pipeline.execute_command(*command)
-    return await pipeline.execute(raise_on_error=raise_on_error)
-
-
 def address_of(client: Redis) -> Address:
     options = client.connection_pool.connection_kwargs
     return options.get("host", "127.0.0.1"), options.get("port", 0)
 
 
 async def _layout(client: Redis) -> list[Any]:
-    return list(await _send(client, "CLUSTER", "SLOTS"))
-
-
-def _send(client: Any, *command: Any) -> Awaitable[Any]:
-    return client.execute_command(*command)  # type: ignore[no-any-return]
+    return list(await last_reply(client, Command("CLUSTER", "SLOTS")))
