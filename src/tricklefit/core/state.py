@@ -1,5 +1,6 @@
 """A model's state as named arrays that can grow, and that know what changed since they were saved."""
 
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +12,8 @@ from tricklefit.errors import Damaged
 
 Tracking = Literal["compare", "append", "mark"]
 _NO_MARKS: NDArray[np.uint8] = np.empty(0, np.uint8)
+# Up to this size, naming the changed places would take as much room as the array.
+_SMALL_BYTES = 128
 
 
 @inline
@@ -37,9 +40,10 @@ class Buffer:
     def replace(self, array: NDArray[Any]) -> None:
         self.data = np.array(array, order="C")
         self.size = len(array)
+        self.row_bytes = array.itemsize * math.prod(array.shape[1:])
         self.marks = np.zeros(self.size // 8 + 1, np.uint8) if self.tracking == "mark" else _NO_MARKS
         self._saved_size: int | None = None
-        self._saved = self.data[:0]
+        self._saved = b""
 
     def reserve(self, rows: int) -> None:
         if rows > len(self.data):
@@ -60,19 +64,22 @@ class Buffer:
 
     def mark_saved(self) -> None:
         self._saved_size = self.size
-        self.marks[:] = 0
         if self.tracking == "compare":
-            self._saved = self.used.copy()
+            self._saved = self.used.tobytes()
+        elif self.size:
+            self.marks.fill(0)
 
     def changes(self) -> Arrays:
         if self._saved_size is None:
             return {"whole": self.used}
-        if self.tracking == "append" or not self.data[:1].size:
+        if self.tracking == "append" or not self._saved_size * self.row_bytes:
             return self._tail(self._saved_size)
+        if self.tracking == "compare" and self.size * self.row_bytes <= _SMALL_BYTES:
+            return {} if self.used.tobytes() == self._saved else {"whole": self.used}
         old = self._units(self.data[: self._saved_size])
         if self.tracking == "compare":
             # As bits, so that -0.0 differs from 0.0.
-            places = (old.view(np.int64) != self._saved.reshape(-1).view(np.int64)).nonzero()[0]
+            places = (old.view(np.int64) != np.frombuffer(self._saved, np.int64)).nonzero()[0]
         else:
             places = _marked(self.marks, self._saved_size)
         if 2 * len(places) > len(old):
@@ -121,7 +128,7 @@ class State:
 
     @property
     def nbytes(self) -> int:
-        return sum(buffer.used.nbytes for buffer in self._buffers.values())
+        return sum([buffer.size * buffer.row_bytes for buffer in self._buffers.values()])
 
     def arrays(self) -> Arrays:
         return {name: buffer.used for name, buffer in self._buffers.items()}
