@@ -30,6 +30,8 @@ def settle_memory() -> None:
     """Once the kernels are loaded: a collection that walked numba's objects would stall every request."""
     gc.freeze()
     gc.set_threshold(20_000)
+    # Once glibc has freed a block of this size, it reuses smaller ones instead of mapping fresh pages for each.
+    bytes(24 << 20)
 
 
 def prepare_process(log_level: str) -> None:

@@ -13,6 +13,8 @@ from tricklefit.settings import Settings
 from tricklefit.store.connection import Connection
 from tricklefit_worker.scheduler import Scheduler
 
+_NICENESS = 10
+
 log = logging.getLogger(__name__)
 
 
@@ -30,6 +32,8 @@ async def _serve(settings: Settings) -> None:
             signal.signal(signal_number, lambda *_: os._exit(0))
         compile_all(backwards=True)
         settle_memory()
+        # Where cores are short, requests go first. A worker that falls behind learns more in each turn.
+        os.nice(_NICENESS)
         scheduler = Scheduler(connection, settings)
         for signal_number in STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(signal_number, scheduler.stop)
