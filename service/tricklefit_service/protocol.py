@@ -9,8 +9,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from tricklefit import limits
 
 # Longer than clients keep an idle connection, so that they never send on one that is just being closed.
-KEEP_ALIVE_SECONDS = 75
-CHECK_SECONDS = KEEP_ALIVE_SECONDS + 5
+CHECK_SECONDS = 80
 
 
 # For each loop, the connections that began a write in this round of it. One callback serves them all.
@@ -76,6 +75,13 @@ class Protocol(HttpToolsProtocol):
             self._head_bytes += len(data)
             if self._head_bytes > limits.HEAD_BYTES:
                 self.send_400_response("The request's line and headers are too long.")
+
+    def on_response_complete(self) -> None:
+        # uvicorn would set a timer for each reply, but `_check_stall` ends idle connections too.
+        if self.pipeline:
+            super().on_response_complete()
+        else:
+            self.flow.resume_reading()
 
     def _check_stall(self, last_seen: object) -> None:
         cycle = self.cycle

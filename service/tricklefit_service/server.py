@@ -16,7 +16,7 @@ from tricklefit.store.connection import Connection
 from tricklefit_service.access import check_exposure
 from tricklefit_service.app import create_app
 from tricklefit_service.gate import Gate
-from tricklefit_service.protocol import KEEP_ALIVE_SECONDS, Protocol
+from tricklefit_service.protocol import Protocol
 
 _GRACE_SECONDS = 5
 
@@ -40,7 +40,6 @@ def serve(settings: Settings) -> None:
         proxy_headers=False,
         server_header=False,
         date_header=False,
-        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_GRACE_SECONDS,
         timeout_worker_healthcheck=30,
     )
