@@ -147,6 +147,14 @@ def test_a_small_body_cannot_stand_for_a_huge_batch(app):
     refusal(model.post("predict", {"x": [{}] * 1000}), 413)
 
 
+def test_a_body_cannot_hold_more_labels_than_a_model_has_classes(app):
+    model = app.create(rule="multiclass_perceptron", features=1)
+    samples = [{"x": [1], "y": label} for label in range(2 * limits.CLASSES)]
+    for route in ("samples", "evaluate"):
+        for body, headers in ((samples, None), (ndjson(samples), NDJSON)):
+            assert refusal(model.post(route, body, headers), 422, "too_many_classes")["row"] == limits.CLASSES
+
+
 def test_skip_learns_the_good_rows_and_reports_the_others(app):
     model = app.create(rule="multiclass_perceptron", features={"n": "number", "c": "category"})
     lines = b'{"x": [1, "a"], "y": "p"}\n{"x": [2, []], "y": "q"}\nnonsense\n{"x": [3, "b"], "y": "r"}'
@@ -181,7 +189,8 @@ VALUES = st.recursive(
 )
 CELLS = st.integers(-2, 2) | st.floats() | st.none()
 LISTS = st.lists(CELLS, min_size=2, max_size=2)
-OBJECTS = st.fixed_dictionaries({}, optional={"a": CELLS, "b": CELLS | VALUES})
+WORDS = st.sampled_from(["a", " a", "-2", "-2.0", "007", "True", "e\u0301", "", "x" * 5000])
+OBJECTS = st.fixed_dictionaries({}, optional={"a": CELLS, "b": CELLS | VALUES | WORDS})
 LABELS = st.sampled_from([1, 1.0, True, 0.5, -2]) | VALUES
 SAMPLES = st.one_of(
     st.lists(st.fixed_dictionaries({"x": rows, "y": LABELS}), min_size=1, max_size=4)
@@ -203,8 +212,9 @@ def bits(parsed):
 
 
 @settings(derandomize=True, max_examples=600, deadline=None, database=None)
-@given(SAMPLES, COLUMNS)
-def test_the_short_cuts_agree_with_reading_row_by_row(samples, columns):
+@given(SAMPLES, COLUMNS, st.sampled_from([1, 70]))
+def test_the_short_cuts_agree_with_reading_row_by_row(samples, columns, repeats):
+    samples = samples * repeats
     lines = [json.dumps(sample).encode() for sample in samples]
     lists = json.dumps({field: [sample[field] for sample in samples] for field in "xy"}).encode()
     quick = [json_plain.read_lines(lines, columns, labelled=True)]

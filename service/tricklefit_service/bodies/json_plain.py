@@ -5,7 +5,7 @@ They return None for anything else. That goes to json_rows.py, which takes it ro
 
 import threading
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -15,11 +15,17 @@ import orjson
 import simdjson
 
 from tricklefit import limits
-from tricklefit.batch import NO_CHARS, Batch, Floats, Parsed
+from tricklefit.batch import NO_CHARS, Batch, Floats, Parsed, concatenate
 from tricklefit.columns import Columns, Targets, prediction_id
 from tricklefit.errors import Invalid
+from tricklefit.tables.strings import read_string_lists
 from tricklefit_service.bodies.json_rows import check_size
 
+Fields = dict[str, Sequence[Any]]
+
+# No other thread runs during one pass over a list, and a short one stays in the processor's cache.
+_ROWS_AT_ONCE = 1024
+_PLAIN_FIELDS = {True: ({"x", "y"},), False: ({"x"}, {"x", "id"})}
 # A parser keeps buffers several times the size of its largest document.
 _LARGEST_FOR_A_KEPT_PARSER = 16 << 20
 _NOT_PLAIN = (ValueError, TypeError, LookupError, RuntimeError, Invalid)
@@ -44,37 +50,26 @@ def read_matrix(body: bytes, columns: Columns, *, labelled: bool) -> Parsed | No
 
 
 def read_lines(lines: Sequence[bytes], columns: Columns, *, labelled: bool) -> Parsed | None:
-    try:
-        if max(map(len, lines)) > limits.LINE_BYTES:
-            return None
-        return read_samples(list(map(orjson.loads, lines)), columns, labelled=labelled)
-    except _NOT_PLAIN:
+    if max(map(len, lines), default=0) > limits.LINE_BYTES:
         return None
+    check_size(len(lines), columns)
+    return _joined((_by_field(list(map(orjson.loads, part))) for part in _parts(lines)), columns, labelled)
 
 
 def read_samples(samples: list[Any], columns: Columns, *, labelled: bool) -> Parsed | None:
     """Objects that all have `x` and `y`, or else `x` and perhaps `id`. Their numbers are known to be finite."""
-    try:
-        names = _plain_fields(samples[0], labelled)
-        if set(map(len, samples)) != {len(names)}:
-            return None
-        return _lists({name: list(map(itemgetter(name), samples)) for name in names}, columns)
-    except _NOT_PLAIN:
-        return None
+    check_size(len(samples), columns)
+    return _joined(map(_by_field, _parts(samples)), columns, labelled)
 
 
 def read_lists(document: dict[str, Any], columns: Columns, *, labelled: bool) -> Parsed | None:
     """The same as one object with a list for each field."""
-    try:
-        lists = {name: document[name] for name in _plain_fields(document, labelled)}
-        shapes = {(type(values), len(values)) for values in lists.values()}
-        return _lists(lists, columns) if len(lists) == len(document) and len(shapes) == 1 else None
-    except _NOT_PLAIN:
+    lists = document.values()
+    if set(map(type, lists)) != {list} or len(set(map(len, lists))) != 1:
         return None
-
-
-def _plain_fields(sample: Any, labelled: bool) -> tuple[str, ...]:
-    return ("x", "y") if labelled else ("x", "id") if "id" in sample else ("x",)
+    check_size(len(document["x"]), columns)
+    parts = zip(*map(_parts, lists), strict=True)
+    return _joined((dict(zip(document, part, strict=True)) for part in parts), columns, labelled)
 
 
 def _matrix(document: Any, body: bytes, columns: Columns, labelled: bool) -> Parsed | None:
@@ -98,44 +93,51 @@ def _matrix(document: Any, body: bytes, columns: Columns, labelled: bool) -> Par
     return Parsed(batch)
 
 
-def _lists(lists: dict[str, list[Any]], columns: Columns) -> Parsed | None:
-    rows, types = lists["x"], columns.types
-    check_size(len(rows), columns)
-    shapes = set(map(type, rows))
+def _parts(rows: Sequence[Any]) -> list[Sequence[Any]]:
+    return [rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE)]
+
+
+def _by_field(samples: Sequence[Any]) -> Fields:
+    if len(set(map(len, samples))) != 1:
+        raise ValueError("the samples differ in their fields")
+    return {name: list(map(itemgetter(name), samples)) for name in dict.keys(samples[0])}
+
+
+def _joined(parts: Iterable[Fields], columns: Columns, labelled: bool) -> Parsed | None:
+    batches: list[Batch] = []
+    others: list[Any] = []
+    try:
+        for part in parts:
+            if part.keys() not in _PLAIN_FIELDS[labelled]:
+                return None
+            batches.append(_features(part["x"], columns))
+            others += part.get("y" if labelled else "id", ())
+        parsed = Parsed(concatenate(batches))
+        if labelled:
+            Targets(columns).fill(parsed.batch, others)
+        elif others:
+            parsed.ids = list(map(prediction_id, others))
+    except _NOT_PLAIN:
+        return None
+    return parsed if len(others) in (0, len(parsed.batch)) else None
+
+
+def _features(rows: Sequence[Any], columns: Columns) -> Batch:
+    types, shapes = columns.types, set(map(type, rows))
     if shapes == {dict} and types.keys() >= set(chain.from_iterable(rows)):
         values = [row.get(name) for row in rows for name in types]
     elif shapes == {list} and set(map(len, rows)) == {len(types)}:
         values = list(chain.from_iterable(rows))
     else:
-        return None
+        raise ValueError("a row has other features than the model")
 
     lengths, chars = np.empty((len(rows), 0), np.int32), NO_CHARS
     if columns.strings:
-        values, cells = _set_strings_apart(values, columns)
-        lengths = np.fromiter(map(len, cells), np.int32, len(cells)).reshape(len(rows), -1)
-        chars = np.frombuffer(b"".join(cells), np.uint8)
+        by_name = {name: values[place :: len(types)] for place, name in enumerate(types)}
+        values = list(chain(*zip(*map(by_name.pop, columns.numbers), strict=True)))
+        lengths, chars = read_string_lists(by_name, len(rows), columns)
     numbers = _floats(values).reshape(len(rows), len(columns.numbers))
-    parsed = Parsed(Batch(_marked(numbers, columns), lengths, chars))
-    if "y" in lists:
-        Targets(columns).fill(parsed.batch, lists["y"])
-    if "id" in lists:
-        parsed.ids = list(map(prediction_id, lists["id"]))
-    return parsed
-
-
-def _set_strings_apart(values: list[Any], columns: Columns) -> tuple[list[Any], list[bytes]]:
-    """The numbers, and the cells of the categories and texts, each in the order of the rows."""
-    numbers, cells = [], []
-    for place, kind in enumerate(columns.types.values()):
-        column = values[place :: len(columns.types)]
-        if kind == "number":
-            numbers.append(column)
-        elif kind == "text":
-            cells.append(list(map(columns.text, column)))
-        else:
-            distinct = {value: columns.category(value) for value in set(column)}
-            cells.append(list(map(distinct.__getitem__, column)))
-    return list(chain(*zip(*numbers, strict=True))), list(chain(*zip(*cells, strict=True)))
+    return Batch(_marked(numbers, columns), lengths, chars)
 
 
 def _floats(values: list[Any]) -> Floats:

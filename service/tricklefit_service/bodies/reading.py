@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from tricklefit.batch import Batch, Parsed, concatenate
+from tricklefit.batch import Parsed
 from tricklefit.columns import Columns
 from tricklefit.errors import Invalid, UnsupportedFormat, shown
 from tricklefit.media import JSON, NDJSON
@@ -15,8 +15,6 @@ from tricklefit_service.bodies.json_rows import RowCollector
 _SMALLEST_MATRIX_BYTES = 512
 # Above these sizes a body is read in a thread, so that other requests are not kept waiting.
 _QUICK_MATRIX_BYTES, QUICK_BYTES = 512 << 10, 32 << 10
-# No other thread runs during one pass over a list, so lists are kept short.
-_ROWS_AT_ONCE = 1024
 
 
 async def read_rows(
@@ -63,28 +61,13 @@ def read_json(body: bytes, columns: Columns, labelled: bool, skip: bool) -> Pars
 
 def read_ndjson(body: bytes, columns: Columns, labelled: bool, skip: bool) -> Parsed:
     lines = body.split(b"\n")
-    if parsed := read_plain_lines(list(filter(bytes.strip, lines)), columns, labelled):
+    if parsed := json_plain.read_lines(list(filter(bytes.strip, lines)), columns, labelled=labelled):
         return parsed
     rows = RowCollector(columns, labelled=labelled, skip=skip)
     for number, line in enumerate(lines, 1):
         if line.strip():
             rows.add_line(line, number)
     return rows.parsed()
-
-
-def read_plain_lines(lines: list[bytes], columns: Columns, labelled: bool) -> Parsed | None:
-    json_rows.check_size(len(lines), columns)
-    batches: list[Batch] = []
-    ids: list[str] = []
-    for start in range(0, len(lines), _ROWS_AT_ONCE):
-        part = json_plain.read_lines(lines[start : start + _ROWS_AT_ONCE], columns, labelled=labelled)
-        if part is None:
-            return None
-        batches.append(part.batch)
-        ids += part.ids or []
-    if not batches or len(ids) not in (0, len(lines)):
-        return None
-    return Parsed(concatenate(batches), ids=ids or None)
 
 
 def body_notes(parsed: Parsed) -> dict[str, Any]:

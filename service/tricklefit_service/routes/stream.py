@@ -16,8 +16,8 @@ from tricklefit.replies import Accepted
 from tricklefit.schema import WaitOptions
 from tricklefit.store.queue import Receipt, Write
 from tricklefit_service import openapi
+from tricklefit_service.bodies.json_plain import read_lines
 from tricklefit_service.bodies.json_rows import RowCollector, long_line
-from tricklefit_service.bodies.reading import read_plain_lines
 from tricklefit_service.calls import Call, Reply
 from tricklefit_service.routes.samples import queued_write
 from tricklefit_service.routing import MODEL, Name, TheCall, TheService, new_router
@@ -105,7 +105,7 @@ class _Stream:
 
     def _read(self, lines: Lines) -> tuple[Batch, TricklefitError | None]:
         """The rows before the first bad line, and its error."""
-        if parsed := read_plain_lines([line for _, line in lines], self._served.columns, labelled=True):
+        if parsed := read_lines([line for _, line in lines], self._served.columns, labelled=True):
             return parsed.batch, None
         rows = RowCollector(self._served.columns, labelled=True, first_row=self._seen)
         try:

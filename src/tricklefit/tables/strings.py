@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,42 @@ from tricklefit.columns import Columns
 from tricklefit.tables.cells import FLOAT, STRING, Budget, map_distinct
 from tricklefit.tables.faults import Check, Faults, Report, Rows
 
+Strings = tuple[NDArray[np.int32], NDArray[np.uint8]]
+# From here on, Arrow's cost for each column is less than Python's for each cell.
+_ROWS_WORTH_ARROW = 64
+_ARROW_TYPES = {str: STRING, int: pa.int64()}
 
-def read_strings(
-    cells: dict[str, pa.ChunkedArray], rows: int, columns: Columns, faults: Faults
-) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+
+def read_string_lists(lists: dict[str, list[Any]], rows: int, columns: Columns) -> Strings:
+    """The same as `read_strings` for columns of JSON values. Raises if a cell is at fault."""
+    if rows >= _ROWS_WORTH_ARROW and (cells := _as_arrow(lists)):
+        faults = Faults(rows)
+        strings = read_strings(cells, rows, columns, faults)
+        if faults.count:
+            raise faults.first(1)[0]
+        return strings
+    converted = [map(_converter(name, columns), values) for name, values in lists.items()]
+    by_row = list(chain.from_iterable(zip(*converted, strict=True)))
+    lengths = np.fromiter(map(len, by_row), np.int32, len(by_row)).reshape(rows, -1)
+    return lengths, np.frombuffer(b"".join(by_row), np.uint8)
+
+
+def _as_arrow(lists: dict[str, list[Any]]) -> dict[str, pa.ChunkedArray] | None:
+    cells = {}
+    for name, values in lists.items():
+        try:
+            (kind,) = set(map(type, values)) - {NoneType} or {str}
+            cells[name] = pa.chunked_array([pa.array(values, _ARROW_TYPES[kind])])
+        except (ValueError, KeyError, OverflowError):
+            return None
+    return cells
+
+
+def _converter(name: str, columns: Columns) -> Callable[[Any], bytes]:
+    return columns.text if columns.types[name] == "text" else columns.category
+
+
+def read_strings(cells: dict[str, pa.ChunkedArray], rows: int, columns: Columns, faults: Faults) -> Strings:
     names = columns.strings
     if not names or not rows:
         return np.zeros((rows, len(names)), np.int32), NO_CHARS
@@ -27,8 +61,7 @@ def read_strings(
     done = _categories({name: cells[name] for name in spelled}, rows, columns, faults, budget)
     for name in names:
         if name not in done:
-            convert = columns.text if columns.types[name] == "text" else columns.category
-            done[name] = _converted(cells[name], convert, faults.reporter(name), budget)
+            done[name] = _converted(cells[name], _converter(name, columns), faults.reporter(name), budget)
 
     lengths = np.array([np.diff(_parts(done[name])[0]) for name in names], np.int32)
     joined = pc.binary_join_element_wise(*[done[name] for name in names], "")
