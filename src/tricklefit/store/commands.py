@@ -5,7 +5,7 @@ from typing import Any
 
 import hiredis
 from redis.asyncio import Redis
-from redis.connection import Encoder, PythonRespSerializer
+from redis.connection import Encoder, PythonRespSerializer  # type: ignore[attr-defined]
 from redis.exceptions import ResponseError
 
 # Slower for each word than hiredis, but it passes a memoryview on without copying it.
@@ -31,7 +31,7 @@ class Command:
 
 async def exchange(client: Redis, commands: Sequence[Command]) -> list[Any]:
     """One round trip. In place of the reply to a command that the server refused stands its error."""
-    link = await client.connection_pool.get_connection()
+    link = await client.connection_pool.get_connection()  # type: ignore[no-untyped-call]
     replies: list[Any] = []
     try:
         await link.send_packed_command([part for command in commands for part in command.packed])

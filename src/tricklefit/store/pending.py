@@ -7,6 +7,7 @@ append then checks that the id is still pending, so a label that races its own e
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from tricklefit.batch import Batch
@@ -16,8 +17,9 @@ from tricklefit.errors import Overloaded
 from tricklefit.replies import IdStatus, LabelStatus
 from tricklefit.schema import LateLabels
 from tricklefit.settings import Settings
+from tricklefit.store.commands import raise_first_error
 from tricklefit.store.grouping import Grouper
-from tricklefit.store.queue import AlreadySettled, Queue, Receipt, Write
+from tricklefit.store.queue import Prepared, Queue, Receipt, Write
 from tricklefit.store.scripts import run_script
 from tricklefit.values import Label, key_of
 
@@ -55,7 +57,7 @@ class Pending:
         self._queue, self._columns, self._late_labels, self._settings = queue, columns, late_labels, settings
         self._grows_classes = not (columns.regression or columns.classes)
         self._keeping = Grouper(self._keep_group)
-        self._joining = Grouper(self._join_group)
+        self._joining = Grouper(partial(queue.append_together, prepare=self._prepare_joins))
 
     async def keep(self, ids: list[str], records: list[bytes]) -> list[IdStatus]:
         args: list[Any] = [len(ids)]
@@ -65,21 +67,11 @@ class Pending:
         return [_ID_STATUS[letter] for letter in statuses]
 
     async def join(self, labels: Labels) -> tuple[Receipt, list[LabelStatus]]:
-        receipt, statuses = await self._joining.submit(labels, len(labels.ids) * _BYTES_AN_ID)
-        return receipt, [_LABEL_STATUS[letter] for letter in statuses]
+        receipt = await self._joining.submit(labels, len(labels.ids) * _BYTES_AN_ID)
+        return receipt, [_LABEL_STATUS[letter] for letter in receipt.note]
 
     async def expire(self, ids: list[str]) -> None:
-        default = self._late_labels.default
-        while True:
-            kept = {id_: value[1:] for id_, value in (await self._read(ids)).items() if value[:1] == _PENDING}
-            if not kept:
-                return
-            batch = None if default is None else self._batch(list(kept.values()), [default] * len(kept))
-            try:
-                await self._queue.append(Write(batch, settles=[(id_, _EXPIRED) for id_ in kept]))
-            except AlreadySettled:
-                continue
-            return
+        raise_first_error(await self._queue.append_together([Labels(ids, [])], self._prepare_expiry))
 
     async def _keep_group(self, requests: list[list[Any]]) -> list[str | Exception]:
         args = [arg for request in requests for arg in request]
@@ -92,34 +84,17 @@ class Pending:
         full = Overloaded("too many predictions wait for a label; these were not kept", code="pending_full")
         return [full if reply == b"full" else reply.decode() for reply in replies]
 
-    async def _join_group(self, requests: list[Labels]) -> list[tuple[Receipt, str] | Exception]:
-        results: dict[int, tuple[Receipt, str] | Exception] = {}
-        while left := {number: labels for number, labels in enumerate(requests) if number not in results}:
-            known = await self._read([id_ for labels in left.values() for id_ in labels.ids])
-            group: dict[int, Write] = {}
-            records: list[bytes] = []
-            targets: list[Label] = []
-            keys = set()
-            for number, labels in left.items():
-                if labels.key in keys:
-                    continue
-                if labels.key:
-                    keys.add(labels.key)
-                group[number] = join = self._match(labels, known)
-                records += join.records
-                targets += join.targets
-            try:
-                answers = await self._queue.try_append(
-                    group, self._batch(records, targets) if records else None
-                )
-            except Overloaded as error:
-                answers = dict.fromkeys(group, error)
-            for number, answer in answers.items():
-                if isinstance(answer, Receipt):
-                    results[number] = answer, answer.first_note if answer.first_digest else group[number].note
-                elif not isinstance(answer, AlreadySettled):
-                    results[number] = answer
-        return [results[number] for number in range(len(requests))]
+    async def _prepare_joins(self, requests: list[Labels]) -> Prepared:
+        known = await self._read([id_ for labels in requests for id_ in labels.ids])
+        joins = [self._match(labels, known) for labels in requests]
+        records = [record for join in joins for record in join.records]
+        return joins, self._batch(records, [label for join in joins for label in join.targets])
+
+    async def _prepare_expiry(self, requests: list[Labels]) -> Prepared:
+        default, known = self._late_labels.default, await self._read(requests[0].ids)
+        kept = {id_: value[1:] for id_, value in known.items() if value[:1] == _PENDING}
+        batch = None if default is None else self._batch(list(kept.values()), [default] * len(kept))
+        return [Write(batch, settles=[(id_, _EXPIRED) for id_ in kept])], batch
 
     def _match(self, labels: Labels, known: dict[str, bytes]) -> _Join:
         """Marks in `known` what this request settles, for the requests behind it."""
@@ -146,7 +121,9 @@ class Pending:
         values = await self._queue.connection.run("HMGET", key, *ids, size=4 * _BYTES_AN_ID * len(ids))
         return {id_: value for id_, value in zip(ids, values, strict=True) if value is not None}
 
-    def _batch(self, records: list[bytes], labels: list[Label]) -> Batch:
+    def _batch(self, records: list[bytes], labels: list[Label]) -> Batch | None:
+        if not records:
+            return None
         batch = served.join(self._columns, records)
         Targets(self._columns).fill(batch, labels)
         return batch

@@ -1,9 +1,10 @@
 """Appending to a model's queue."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Container, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from tricklefit import limits
 from tricklefit.batch import Batch, concatenate
@@ -11,6 +12,7 @@ from tricklefit.core import entries
 from tricklefit.core.entries import Entry, Fit, Restore
 from tricklefit.errors import Invalid, Overloaded
 from tricklefit.store import payloads
+from tricklefit.store.commands import raise_first_error
 from tricklefit.store.connection import Connection
 from tricklefit.store.grouping import SHARED_BYTES, Grouper
 from tricklefit.store.keys import ModelRef
@@ -34,7 +36,7 @@ class Write:
     classes: Sequence[Label] = ()
     """For a restore: the classes that it brings back, if they can grow."""
     settles: Sequence[tuple[str, bytes]] = ()
-    """Pending ids with their outcomes. The write is made only if all are still pending."""
+    """Pending ids with their outcomes. If one is no longer pending, the write is prepared anew."""
 
     @property
     def positions(self) -> int:
@@ -55,20 +57,25 @@ class Receipt(NamedTuple):
     position: int
     halted: str
     """"paused", "damaged" or empty."""
+    note: str = ""
     first_digest: str | None = None
     """Set if nothing was queued because the key had been used: then all but `halted` is that first use's."""
-    first_note: str = ""
 
 
-class AlreadySettled(Exception):
-    """Somebody else has settled one of the ids since it was read."""
+class Keyed(Protocol):
+    key: str
+
+
+Request = TypeVar("Request", bound=Keyed)
+Prepared = tuple[Sequence[Write], Entry | None]
+"""A write for each request, and all their entries as one."""
 
 
 class Queue:
     def __init__(self, connection: Connection, ref: ModelRef, class_limit: int, backlog_limit: int) -> None:
         self.connection, self.ref = connection, ref
         self._class_limit, self._backlog_limit = class_limit, backlog_limit
-        self._grouper = Grouper(self._append_group)
+        self._grouper = Grouper(partial(self.append_together, prepare=_merged))
 
     def append_samples(self, write: Write) -> asyncio.Future[Receipt]:
         """Small batches share an append with those that come at the same time."""
@@ -81,37 +88,30 @@ class Queue:
         )
 
     async def append(self, write: Write) -> Receipt:
-        result = (await self._append_group([write]))[0]
-        if isinstance(result, Exception):
-            raise result
-        return result
+        receipt: Receipt = raise_first_error(await self.append_together([write], _merged))[0]
+        return receipt
 
     async def is_used(self, key: str) -> bool:
         return bool(key and await self.connection.run("HEXISTS", self.ref.key("replays"), key))
 
-    async def _append_group(self, writes: list[Write]) -> list[Receipt | Exception]:
+    async def append_together(
+        self, requests: Sequence[Request], prepare: Callable[[list[Request]], Awaitable[Prepared]]
+    ) -> list[Receipt | Exception]:
+        """An append is all or none. So if some requests cannot be met, the others are prepared anew."""
         results: dict[int, Receipt | Exception] = {}
-        left = dict(enumerate(writes))
-        while left:
-            group = _distinct_keys(left)
-            queued = [write.entry for write in group.values() if write.entry is not None]
-            if len(queued) > 1:
-                queued = [concatenate(queued)]  # type: ignore[arg-type]
+        while numbers := _unanswered(requests, results):
+            writes, entry = await prepare([requests[number] for number in numbers])
             try:
-                results |= await self.try_append(group, queued[0] if queued else None)
+                results |= await self._try_append(dict(zip(numbers, writes, strict=True)), entry)
             except Overloaded as error:
                 # Writes of an earlier round are in the queue, and must not be told otherwise.
-                results |= dict.fromkeys(group, error)
-            left = {number: write for number, write in left.items() if number not in results}
-        return [results[number] for number in range(len(writes))]
+                results |= dict.fromkeys(numbers, error)
+        return [results[number] for number in range(len(requests))]
 
-    async def try_append(
+    async def _try_append(
         self, group: dict[int, Write], entry: Entry | None
     ) -> dict[int, Receipt | Exception]:
-        """Queues `entry`, which is all the writes' entries in one, and answers every write.
-
-        If some writes cannot be made, it queues nothing and answers only those.
-        """
+        """Answers every write; or queues nothing, and answers only those that can never be made."""
         parts = _split(entry)
         if len(parts) > 1:
             packed = await asyncio.to_thread(lambda: [entries.encode(part) for part in parts])
@@ -134,27 +134,38 @@ class Queue:
             raise Overloaded("the model's backlog is full; nothing was queued", code="backlog_full")
         verdicts, start, halted = reply[0], reply[1], reply[2].decode()
         if verdicts:
-            return {number: self._verdict(reason.decode(), halted) for number, reason in verdicts}
-        return {number: Receipt(start + last, halted) for number, last in zip(group, lasts, strict=True)}
+            return {
+                number: self._verdict(reason.decode(), halted)
+                for number, reason in verdicts
+                if reason != b"settled"
+            }
+        return {
+            number: Receipt(start + last, halted, write.note)
+            for (number, write), last in zip(group.items(), lasts, strict=True)
+        }
 
     def _verdict(self, reason: str, halted: str) -> Receipt | Exception:
-        if reason == "settled":
-            return AlreadySettled()
         if reason == "classes":
             detail = f"the new labels would take the model past its limit of {self._class_limit} classes"
             return Invalid(detail, code="too_many_classes", field="y")
         digest, position, note = reason.split(" ", 2)
-        return Receipt(int(position), halted, digest, note)
+        return Receipt(int(position), halted, note, digest)
 
 
-def _distinct_keys(writes: dict[int, Write]) -> dict[int, Write]:
+async def _merged(writes: list[Write]) -> Prepared:
+    if len(writes) == 1:
+        return writes, writes[0].entry
+    return writes, concatenate([write.entry for write in writes if isinstance(write.entry, Batch)])
+
+
+def _unanswered(requests: Sequence[Keyed], results: Container[int]) -> list[int]:
     """A second use of a key waits for the next round, where it meets the first."""
     seen: dict[str, int] = {}
-    return {
-        number: write
-        for number, write in writes.items()
-        if not write.key or seen.setdefault(write.key, number) == number
-    }
+    return [
+        number
+        for number, request in enumerate(requests)
+        if number not in results and (not request.key or seen.setdefault(request.key, number) == number)
+    ]
 
 
 def _split(entry: Entry | None) -> Sequence[Entry]:
