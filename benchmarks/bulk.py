@@ -16,7 +16,14 @@ _PARTS = 10
 _WORK = [
     ("d=10", partial(tables.numbers, 40_000, 10), 10, {"Arrow": 15, "JSON": 8, "CSV": 8}),
     ("d=100", partial(tables.numbers, 10_000, 100), 5, {"Arrow": 3, "JSON": 2, "CSV": 2}),
-    ("30 categories", partial(tables.categories, 20_000, 30), 5, {"Arrow": 2, "CSV": 2}),
+    # Such numbers take eight bytes in the queue rather than four, and make the peer's lines longer too.
+    (
+        "d=100, 17 decimals",
+        partial(tables.numbers, 10_000, 100, decimals=17),
+        3,
+        {"Arrow": 3, "JSON": 2, "CSV": 2},
+    ),
+    ("30 categories", partial(tables.categories, 20_000, 30), 5, {"Arrow": 2, "CSV": 2, "JSON": 2}),
 ]
 
 

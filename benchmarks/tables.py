@@ -19,9 +19,9 @@ ARROW = "application/vnd.apache.arrow.stream"
 _TRUTH_SEED = 12345
 
 
-def numbers(rows: int, width: int, seed: int = 0, classes: int = 2) -> pa.Table:
-    """Standard normal values to six decimals, labelled by a linear function that is the same for every seed."""
-    x = np.random.default_rng(seed).normal(size=(rows, width)).round(6)
+def numbers(rows: int, width: int, seed: int = 0, classes: int = 2, decimals: int = 6) -> pa.Table:
+    """Standard normal values, labelled by a linear function that is the same for every seed."""
+    x = np.random.default_rng(seed).normal(size=(rows, width)).round(decimals)
     truth = np.random.default_rng(_TRUTH_SEED).normal(size=(width, classes))
     y = np.concatenate([(part @ truth).argmax(axis=1) for part in np.array_split(x, rows // 4096 + 1)])
     return pa.table({f"x{column + 1}": x[:, column] for column in range(width)} | {"y": y})

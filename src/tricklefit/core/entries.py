@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tricklefit.batch import Batch
+from tricklefit.core.narrowing import Narrowed, narrow
 from tricklefit.core.packing import pack, unpack
 
 _BATCH_ARRAYS = ("numbers", "lengths", "chars", "targets", "weights", "served")
@@ -48,6 +49,9 @@ def encode(entry: Entry) -> bytes:
 
 def _pack_batch(header: dict[str, Any], batch: Batch) -> bytes:
     arrays = {name: array for name in _BATCH_ARRAYS if (array := getattr(batch, name)) is not None}
+    if narrowed := narrow(batch.numbers):
+        del arrays["numbers"]
+        arrays |= narrowed._asdict()
     return pack(header | {"labels": batch.labels}, arrays)
 
 
@@ -57,5 +61,7 @@ def decode(packed: bytes) -> Entry:
         return ChangeParams(header["params"])
     if header["kind"] == "restore":
         return Restore(arrays["checkpoint"].tobytes() or None)
+    if "numbers" not in arrays:
+        arrays["numbers"] = Narrowed(*map(arrays.pop, Narrowed._fields)).widened()
     batch = Batch(labels=header["labels"], **arrays)
     return Fit(batch, *header["options"]) if header["kind"] == "fit" else batch

@@ -18,7 +18,7 @@ Arrays = dict[str, NDArray[Any]]
 _MAGIC = b"TFIT"
 _PREFIX = struct.Struct("<4sIQ")
 _CHECKSUM_BYTES = 8
-_DTYPES = {np.dtype(kind).str: np.dtype(kind) for kind in ("<f8", "<i8", "<u8", "<i4", "u1")}
+_DTYPES = {np.dtype(kind).str: np.dtype(kind) for kind in ("<f8", "<f4", "<i8", "<u8", "<i4", "u1")}
 
 
 def pack(header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> bytes:

@@ -113,10 +113,9 @@ class Queue:
     ) -> dict[int, Receipt | Exception]:
         """Answers every write; or queues nothing, and answers only those that can never be made."""
         parts = _split(entry)
-        if len(parts) > 1:
-            packed = await asyncio.to_thread(lambda: [entries.encode(part) for part in parts])
-        else:
-            packed = [entries.encode(part) for part in parts]
+        encoding = map(entries.encode, parts)
+        slow = len(parts) > 1 or isinstance(entry, Fit | Restore)
+        packed: list[bytes] = await asyncio.to_thread(list, encoding) if slow else list(encoding)
         staged = await payloads.stage(self.connection, self.ref, packed)
         entry_args: list[Any] = [len(parts)]
         for part, payload in zip(parts, staged, strict=True):
