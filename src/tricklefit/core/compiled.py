@@ -17,6 +17,8 @@ import platformdirs
 import xxhash
 from filelock import FileLock
 from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -44,9 +46,24 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _HelperLibrary(JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        """A helper only ever runs inlined, so optimising and assembling it by itself would be wasted."""
+        for function in self._final_module.functions:
+            if b"alwaysinline" in b" ".join(function.attributes):
+                function.linkage = "available_externally"
+
+
+class _HelperCompiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
 def inline(function: Function) -> Function:
     """A helper for kernels."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    jitable = register_jitable(forceinline=True, pipeline_class=_HelperCompiler, **_OPTIONS)
+    return cast(Function, jitable(function))
 
 
 class Kernel(Generic[Arguments, Result]):
