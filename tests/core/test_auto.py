@@ -128,3 +128,13 @@ def test_intervals_widen_far_from_the_data():
 def test_the_state_of_a_wide_model_grows_with_its_weights_not_their_square(width, classes):
     model = new_model(width, task="multiclass", classes=list(range(classes)))
     assert model.state.nbytes < 8 * (12 * width * classes + classes**2) + 10e6
+
+
+@pytest.mark.parametrize(("task", "classes"), [("binary", 2), ("multiclass", 6)])
+def test_labels_that_come_in_streaks_are_followed(task, classes):
+    random = np.random.default_rng(0)
+    labels = np.repeat(random.integers(classes, size=100), 30)
+    numbers = 0.3 * random.normal(size=(classes, 8))[labels] + random.normal(size=(len(labels), 8))
+    model = taught(numbers, labels, task=task)
+    assert model.leader().name == "level"
+    assert model.scoreboard.metrics().accuracy > 0.88

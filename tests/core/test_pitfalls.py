@@ -15,12 +15,7 @@ GATE = [[1, 1], [1, -1], [-1, 1], [-1, -1]]
 
 
 def fitted(model, batch, max_epochs=100):
-    steps = fitting.fit(model, entries.Fit(batch, max_epochs, 1e-6, True))
-    while True:
-        try:
-            next(steps)
-        except StopIteration as stop:
-            return stop.value
+    return fitting.fit_at_once(model, entries.Fit(batch, max_epochs, 1e-6, True))
 
 
 def test_adaline_caps_the_steps_that_would_diverge():

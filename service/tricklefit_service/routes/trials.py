@@ -11,7 +11,7 @@ from tricklefit.batch import Batch
 from tricklefit.core import fitting
 from tricklefit.core.entries import Fit
 from tricklefit.core.model import Model
-from tricklefit.core.weights import dense_weights
+from tricklefit.core.weights import dense_reply
 from tricklefit.errors import Invalid, TooLarge
 from tricklefit.media import JSON
 from tricklefit.replies import TrialResult
@@ -57,17 +57,6 @@ def _check_size(count: int, most: int, what: str) -> None:
 
 
 def _run(model: Model, job: Fit) -> dict[str, Any]:
-    initial, steps = _weights(model), fitting.fit(model, job)
-    try:
-        while True:
-            next(steps)
-    except StopIteration as end:
-        outcome = {field: value for field, value in end.value.items() if field != "status"}
-        return outcome | {"initial": initial, "final": _weights(model)}
-
-
-def _weights(model: Model) -> dict[str, Any]:
-    weights, bias = (part.tolist() for part in dense_weights(model))
-    return (
-        {"weights": weights, "bias": bias} if model.multiclass else {"weights": weights[0], "bias": bias[0]}
-    )
+    initial, outcome = dense_reply(model), fitting.fit_at_once(model, job)
+    del outcome["status"]
+    return outcome | {"initial": initial, "final": dense_reply(model)}

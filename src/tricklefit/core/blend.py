@@ -7,7 +7,7 @@ import numpy as np
 from tricklefit.batch import Floats
 from tricklefit.core import calibration, magnitude
 from tricklefit.core.calibration import OFFSET, TEMPERATURE
-from tricklefit.core.compiled import Cube, Kernel, Matrix, Vector, inline
+from tricklefit.core.compiled import Cube, InputVector, Kernel, Matrix, Vector, inline
 from tricklefit.core.gaussian import LARGEST_ERROR
 from tricklefit.core.odds import sigmoid
 from tricklefit.core.state import State, require, within
@@ -72,7 +72,7 @@ def blend_rows(
     standings: Matrix,
     notes: Vector,
     scores: Cube,
-    targets: Vector,
+    targets: InputVector,
     weights: Vector,
     task: int,
     served: Matrix,
@@ -130,7 +130,7 @@ class Blend:
     @property
     def offset(self) -> float:
         """What is then added to their sum."""
-        return float(sum(standing[SHARE] * standing[OFFSET] for standing in self._standings.data.tolist()))
+        return float(sum([standing[SHARE] * standing[OFFSET] for standing in self._standings.data.tolist()]))
 
     @property
     def losses(self) -> list[float]:

@@ -66,19 +66,26 @@ def inline(function: Function) -> Function:
     return cast(Function, jitable(function))
 
 
+@inline
+def unsigned_range(start: int, end: int) -> range:
+    """For hot loops: indexing with an unsigned number need not allow for counting from the end."""
+    return range(np.uint64(start), np.uint64(end))
+
+
 class Kernel(Generic[Arguments, Result]):
     """A function compiled on first use, for the one signature that its annotations give."""
 
     def __init__(self, function: Callable[Arguments, Result], **annotations: Any) -> None:
         self._function = function
         self._annotations = annotations
-        self._compiled: Callable[Arguments, Result] | None = None
+        self._compiled: Any = None
+        self._call: Callable[..., Result] = self._first_call
         _KERNELS.append(self)
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        return (self._compiled or self.compile())(*args, **kwargs)
+        return self._call(*args, **kwargs)
 
-    def compile(self) -> Callable[Arguments, Result]:
+    def compile(self) -> None:
         if self._compiled is None:
             hints = get_type_hints(self._function, include_extras=True) | self._annotations
             signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
@@ -86,7 +93,37 @@ class Kernel(Generic[Arguments, Result]):
             with FileLock(_cache_folder() / f"{self._function.__qualname__}.lock"):
                 jit = numba.njit([signature], cache=True, nogil=True, **_OPTIONS)
                 self._compiled = jit(self._function)
-        return self._compiled
+
+    def _first_call(self, *args: Any) -> Result:
+        self.compile()
+        result: Result = self._compiled(*args)
+        self._call = _for_later_calls(self._compiled)
+        return result
+
+
+def _for_later_calls(compiled: Any) -> Any:
+    """numba takes longer to find a named tuple's type than a kernel takes to learn a row.
+
+    The core builds its tuples the same way each time, so after a first call only the inputs need checking.
+    """
+    (signature,) = compiled.signatures
+    if not any(isinstance(kind, types.BaseNamedTuple) for kind in signature):
+        return compiled
+    unchecked = compiled.get_overload(signature)
+    inputs = [
+        (place, np.dtype(kind.dtype.name), kind.ndim)
+        for place, kind in enumerate(signature)
+        if isinstance(kind, types.Array) and not kind.mutable
+    ]
+
+    def call(*args: Any) -> Any:
+        for place, dtype, dimensions in inputs:
+            array = args[place]
+            if not (array.dtype is dtype and array.ndim == dimensions and array.flags.c_contiguous):
+                return compiled(*args)
+        return unchecked(*args)
+
+    return call
 
 
 _KERNELS: list[Kernel[..., Any]] = []

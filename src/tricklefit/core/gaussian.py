@@ -5,12 +5,13 @@ The covariance is full over the dense weights where the table has room for it, a
 
 import math
 
+from tricklefit.core.checkout import Output, check_in, check_out
 from tricklefit.core.compiled import InputMatrix, Kernel, Matrix, Vector, inline
 from tricklefit.core.encoding import Encoded
 from tricklefit.core.rule import GaussianParams
 from tricklefit.core.simd import add_scaled, dot, sum_of_squares
 from tricklefit.core.state import mark
-from tricklefit.core.table import CELLS, Output, Sample, Table, check_in, check_out, sample_at
+from tricklefit.core.table import CELLS, Sample, Table, sample_at
 
 VARIANCE = 1
 LARGEST_ERROR = _LARGEST_VARIANCE = 1e140
@@ -44,10 +45,10 @@ def _net_variance(belief: Output) -> float:
     """x·Σx. Leaves Σx in `spare`."""
     full = len(belief.covariance)
     for feature in range(full):
-        belief.spare[feature] = dot(belief.covariance[feature], belief.x[:full])
+        belief.spare[feature] = dot(belief.covariance[feature], belief.x[:full], 0.0)
     for feature in range(full, len(belief.x)):
         belief.spare[feature] = belief.planes[VARIANCE, feature] * belief.x[feature]
-    return dot(belief.spare, belief.x)
+    return dot(belief.spare, belief.x, 0.0)
 
 
 @inline
@@ -68,7 +69,8 @@ def measure(table: Table, sample: Sample, output: int, slot: int, params: Gaussi
     for _ in range(2):
         variance = _net_variance(belief)
         if not (
-            variance < 0 or (len(belief.covariance) and sum_of_squares(belief.spare) > _WIDEST * variance)
+            variance < 0
+            or (len(belief.covariance) and sum_of_squares(belief.spare, 0.0) > _WIDEST * variance)
         ):
             break
         # Rounding has left the covariance indefinite.
@@ -123,5 +125,5 @@ def net_variances(
     """What `measure` would return, leaving the belief as it is."""
     for row in range(len(numbers)):
         belief = check_out(table, sample_at(numbers, sparse, row), 0, 0)
-        gained = drift * dot(belief.x, belief.x) + bias_drift * table.bias_input
+        gained = drift * dot(belief.x, belief.x, 0.0) + bias_drift * table.bias_input
         out[row] = max(_net_variance(belief), 0.0) + gained

@@ -73,7 +73,7 @@ def fold(memory: Vector, inner: Vector, folded: Vector) -> None:
     width = len(folded) - 1
     for feature in range(width):
         folded[feature] = _LEVEL * inner[feature] + inner[width + feature]
-    bias = inner[-1] - dot(inner[width:], memory[NUMBERS:])
+    bias = inner[-1] - dot(inner[width:], memory[NUMBERS:], 0.0)
     for lag in range(LAGS):
         bias += inner[2 * width + lag] * _lag(memory, lag)
     folded[width] = memory[LABEL] + bias
@@ -97,7 +97,7 @@ class LaggedLearner(Learner):
         changes = rows.targets[part].copy()
         inputs, last = self._inputs(numbers[part], changes)
         own_rows = learning.Rows(changes, rows.weights[part], rows.skipped[part])
-        own_sparse = sparse._replace(starts=sparse.starts[first : end + 1])
+        own_sparse = Encoded(sparse.starts[first : end + 1], sparse.ids, sparse.values)
         super().learn(inputs, own_sparse, own_rows, 0, end - first, scores[part])
         scores[part, 0] += last
         self._fold()
@@ -135,4 +135,4 @@ class LaggedLearner(Learner):
         fold(self._memory.data, self._dense.data[0, 0], self._folded.data[0, 0])
 
     def _served_weights(self) -> Weights:
-        return self._weights()._replace(dense=self._folded.data)
+        return Weights(self._folded.data, self._runs.data, self._owners.data, self._cells.data)

@@ -36,11 +36,13 @@ class Learner:
         self._cells = state.add(f"{name}.cells", np.empty((0, planes)), "mark")
         self._notes = state.add(f"{name}.notes", np.zeros(params.notes))
         self._counters = state.add(f"{name}.counters", np.zeros(layout.FULL + 1, np.int64))
+        self._table_made_for: tuple[int, ...] = ()
 
     def set_params(self, params: Params) -> None:
         self.params = params
         self._record = params.record()
         self._averaged = params.averaged
+        self._table: Table | None = None
 
     def start(self, outputs: int) -> None:
         """Give the outputs that are known from the start their initial weights."""
@@ -58,8 +60,8 @@ class Learner:
         if new := outputs - self._dense.size:
             self._dense.extend(np.repeat(self._blank_dense[None], new, axis=0))
             self._covariance.extend(np.repeat(self._blank_covariance[None], new, axis=0))
-        self._covariance.marks = self._dense.marks
-        self._runs.grow(sparse_features)
+        if sparse_features > self._runs.size:
+            self._runs.grow(sparse_features)
 
     def counter(self, which: int) -> int:
         return int(self._counters.data[which])
@@ -73,8 +75,8 @@ class Learner:
             if row_cells:
                 self._owners.reserve(min(self._owners.size + row_cells, self._cell_budget))
                 self._cells.reserve(len(self._owners.data))
-            table = self._table(widest)
-            first = self._kernel(table, self._record, numbers, sparse, rows, first, end, row_cells, scores)
+            table = self._kept_table(widest)
+            first = self._kernel(table, self._record, numbers, sparse, *rows, first, end, row_cells, scores)
             if row_cells:
                 self._owners.size = self._cells.size = self.counter(layout.CELLS)
 
@@ -87,7 +89,7 @@ class Learner:
         """How far each row's prediction interval goes to either side."""
         params, variances = self.params, np.empty(len(numbers))
         assert self.rule.reach and isinstance(params, GaussianParams)
-        table = self._table(_widest(sparse, 0, len(numbers)))
+        table = self._new_table(_widest(sparse, 0, len(numbers)))
         gaussian.net_variances(table, numbers, sparse, params.drift, params.bias_drift, variances)
         return self.rule.reach(self._notes.data, coverage) * np.sqrt(1 + variances)
 
@@ -120,15 +122,8 @@ class Learner:
         require(len(counters) == layout.FULL + 1 and within(counters, 0, 2**62), "a counter")
         require(counters[layout.OUTPUTS] == outputs, "the number of outputs")
         require(counters[layout.CELLS] == cells == self._owners.size <= self._cell_budget, "the cell count")
-        require(within(self._owners.used, 0, outputs - 1), "a cell's class")
-        starts, lengths = self._runs.used.T.astype(np.int64)
-        require(within(lengths, 0, outputs) and within(starts, 0, cells), "a feature's run")
-        starts, lengths = starts[lengths > 0], lengths[lengths > 0]
-        order = np.argsort(starts)
-        ends = starts[order] + 2 ** np.ceil(np.log2(lengths[order]))
-        require(np.all(ends <= np.append(starts[order], cells)[1:]), "a feature's room")
-        features, owners, _ = self.sparse_weights(np.flatnonzero(self._runs.used[:, layout.LENGTH] > 1))
-        require(np.diff(np.sort(features * outputs + owners)).all(), "the classes in a feature's run")
+        taken, met_at = np.zeros(cells, np.uint8), np.zeros(outputs, np.int32)
+        require(layout.runs_are_sound(self._weights(), taken, met_at), "a feature's run")
 
     def _served(self, planes: Floats) -> Floats:
         samples = self._averaged_over()
@@ -143,17 +138,40 @@ class Learner:
     def _served_weights(self) -> Weights:
         return self._weights()
 
-    def _table(self, widest: int) -> Table:
-        # A cell's class changes only when the cell does, so one set of marks serves both.
-        self._owners.marks = self._cells.marks
-        scratch = np.empty((layout.RIVALS + 1, len(self._blank) + 3, self._blank_dense.shape[1] + widest))
-        return Table(
-            self._weights(), self._covariance.data, self._notes.data, self._counters.data, self._blank,
-            self._dense.marks, self._runs.marks, self._cells.marks, self._cell_budget, self._averaged,
-            float(self.params.learn_bias), np.empty(self._dense.size), scratch,
-            np.empty(layout.RIVALS + 1, np.int32), np.empty(layout.RIVALS + 1),
-            np.empty(self._dense.size), np.empty(self._dense.size, np.int32),
+    def _kept_table(self, widest: int) -> Table:
+        """Making a table costs more than learning a row, so it is kept until one of its arrays is replaced."""
+        room = 1 << widest.bit_length()
+        # The kept table keeps its arrays alive, so no other array can have their ids.
+        made_for = (
+            room, id(self._dense.data), id(self._covariance.data), id(self._runs.data), id(self._owners.data),
+            id(self._cells.data), id(self._notes.data), id(self._counters.data),
         )  # fmt: skip
+        if self._table is None or made_for != self._table_made_for:
+            # Arrays whose rows change together share one set of marks.
+            self._covariance.marks, self._owners.marks = self._dense.marks, self._cells.marks
+            self._table, self._table_made_for = self._new_table(room), made_for
+        return self._table
+
+    def _new_table(self, widest: int) -> Table:
+        slots, outputs = layout.RIVALS + 1, len(self._dense.data)
+        return Table(
+            weights=self._weights(),
+            covariance=self._covariance.data,
+            notes=self._notes.data,
+            counters=self._counters.data,
+            blank=self._blank,
+            changed_outputs=self._dense.marks,
+            changed_runs=self._runs.marks,
+            changed_cells=self._cells.marks,
+            cell_budget=self._cell_budget,
+            averaged=self._averaged,
+            bias_input=float(self.params.learn_bias),
+            nets=np.empty(outputs),
+            scratch=np.empty((slots, len(self._blank) + 3, self._blank_dense.shape[1] + widest)),
+            involved=np.empty(max(slots, outputs), np.int32),
+            by_slot=np.empty(slots),
+            met_at=np.empty(outputs, np.int32),
+        )
 
 
 def _widest(sparse: Encoded, first: int, end: int) -> int:

@@ -7,8 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tricklefit.core.compiled import Bytes, InputMatrix, InputVector, Kernel, Matrix, Vector, inline
+from tricklefit.core.compiled import (
+    Bytes,
+    InputMatrix,
+    InputVector,
+    Kernel,
+    Matrix,
+    Vector,
+    inline,
+    unsigned_range,
+)
 from tricklefit.core.encoding import Encoded
+from tricklefit.core.simd import one_number
 from tricklefit.core.table import (
     CELLS,
     OUTPUTS,
@@ -24,15 +34,15 @@ from tricklefit.core.table import (
 )
 
 Step = Callable[[Table, Sample, Vector, float, float, Any], int]
-"""(table, sample, nets, target, weight, params) -> UNCHANGED, UPDATED or OVERFLOW.
+"""(table, sample, nets, target, weight, params) -> UNCHANGED, UPDATED or OVERFLOW. It may overwrite the nets.
 
 The target is -1 or 1 for a binary task, the output's number for multiclass, and else the value.
 """
 
 
 class Rows(NamedTuple):
-    targets: Vector
-    weights: Vector
+    targets: InputVector
+    weights: InputVector
     """Empty if all are 1."""
     skipped: Bytes
 
@@ -72,14 +82,13 @@ def _learn_row(
     sample: Sample,
     rows: Rows,
     row: int,
-    nets: Vector,
     scores: Vector,
 ) -> None:
     weights, counters, target = table.weights, table.counters, rows.targets[row]
     known = counters[OUTPUTS] if multiclass else 1
     # A class joins with its first sample, too late to be predicted for it.
     outputs = max(known, int(target) + 1) if multiclass else 1
-    nets = nets[:outputs]
+    nets = table.nets[:outputs] if multiclass else one_number()
     for output in range(outputs):
         nets[output] = -0.0  # Adding to this zero is free.
     add_nets(weights, sample, 0, 1.0, nets)
@@ -109,25 +118,29 @@ def learning_kernel(
         params: NDArray[Any],
         numbers: InputMatrix,
         sparse: Encoded,
-        rows: Rows,
+        targets: InputVector,
+        weights: InputVector,
+        skipped: Bytes,
         first: int,
         end: int,
         row_cells: int,
         scores: Matrix,
     ) -> int:
         """Scores each row and then learns it. Returns the row at which more cells are needed, or `end`."""
-        if cheap and not (len(sparse.starts) or table.averaged or len(rows.weights)) and scores.shape[1]:
+        # Not passed as a tuple, in which numba would not take a writable array for a read-only one.
+        rows = Rows(targets, weights, skipped)
+        if cheap and not (len(sparse.starts) or table.averaged or len(weights)):
             # A second copy of the loop, from which the compiler drops all that plain numbers do not need.
-            for row in range(max(first, 0), end):
+            for row in unsigned_range(first, end):
                 sample = Sample(numbers[row], sparse.ids[:0], sparse.values[:0])
-                _learn_row(step, multiclass, table, params[0], sample, rows, row, scores[row], scores[row])
+                _learn_row(step, multiclass, table, params[0], sample, rows, row, scores[row])
             return end
-        for row in range(max(first, 0), end):
+        for row in unsigned_range(first, end):
             cells = min(table.counters[CELLS] + row_cells, table.cell_budget)
             if row_cells and cells > len(table.weights.owners):
                 return row
             sample = sample_at(numbers, sparse, row)
-            _learn_row(step, multiclass, table, params[0], sample, rows, row, table.nets, scores[row])
+            _learn_row(step, multiclass, table, params[0], sample, rows, row, scores[row])
         return end
 
     # numba names its cache files after the function.

@@ -132,15 +132,21 @@ class Model:
         numbers = self.scaler.transform(batch.numbers) if self.scaler else batch.numbers
         return numbers, self.vocabulary.encode(batch, grow=False) if batch.lengths.size else NO_FEATURES
 
-    def scores(self, batch: Batch) -> Floats:
-        """(rows, outputs). Changes nothing."""
-        scores, start, finite = np.full((len(batch), self.outputs), self.offset), 0, True
+    def unchecked_scores(self, batch: Batch) -> tuple[Floats, bool]:
+        """The scores, and whether all are finite."""
+        scores, start, finite = np.empty((len(batch), self.outputs)), 0, True
+        scores.fill(self.offset)
         for chunk in self.chunks(batch):
             numbers, sparse = self.features(chunk)
             part = scores[start : start + len(numbers)]
             for learner, factor in self.serving():
-                finite = learner.add_scores(numbers, sparse, factor, part) and finite
+                finite &= learner.add_scores(numbers, sparse, factor, part)
             start += len(numbers)
+        return scores, finite
+
+    def scores(self, batch: Batch) -> Floats:
+        """(rows, outputs). Changes nothing."""
+        scores, finite = self.unchecked_scores(batch)
         if not finite:
             row = int(np.isfinite(scores).all(axis=1).argmin())
             raise Invalid("the values are too large: the score overflows", code="overflow").at(
@@ -160,17 +166,11 @@ class Model:
         """Returns how many samples were skipped because their step would overflow."""
         skipped = 0
         for chunk in self.chunks(self.weighted(batch)):
-            targets = self.targets(chunk)
-            weights = _EQUAL_WEIGHTS if chunk.weights is None else chunk.weights.copy()
-            if (self.scaler or self.blend) and chunk.weights is None:
-                weights = np.ones(len(chunk))
-            if self._weighting:
-                self._weighting.relate(weights)
-            rows = Rows(targets, weights, np.zeros(len(chunk), np.uint8))
+            rows = Rows(self.targets(chunk), self._weights(chunk), np.zeros(len(chunk), np.uint8))
             scores = self._learn_rows(chunk, rows)
             skipped += int(np.count_nonzero(rows.skipped))
             if scored:
-                self._count(chunk, targets, scores)
+                self._count(chunk, rows.targets, scores)
         return skipped
 
     def weighted(self, batch: Batch) -> Batch:
@@ -191,11 +191,12 @@ class Model:
     def targets(self, batch: Batch) -> Floats:
         """As the rules take them. New classes join in the order of their first rows."""
         assert batch.targets is not None
-        if not self.multiclass:
-            targets = batch.targets * (1 if self.regression else 2)
-            return targets if self.regression else np.subtract(targets, 1, out=targets)
-        if self.spec.classes:
-            return batch.targets.copy()
+        if self.plan.task == "binary":
+            bipolar = batch.targets + batch.targets
+            bipolar -= 1.0
+            return bipolar
+        if self.regression or self.spec.classes:
+            return batch.targets
         codes, numbers = batch.targets.astype(np.intp), np.empty(len(batch.labels))
         for code in dict.fromkeys(codes.tolist()):
             label = batch.labels[code]
@@ -204,21 +205,36 @@ class Model:
                 self.classes.append(label)
         return numbers[codes]
 
+    def _weights(self, batch: Batch) -> Floats:
+        """A copy, which the scaler may lower."""
+        if batch.weights is not None:
+            weights = batch.weights.copy()
+        elif self.scaler or self.blend:
+            weights = np.empty(len(batch))
+            weights.fill(1.0)
+        else:
+            return _EQUAL_WEIGHTS
+        if self._weighting:
+            self._weighting.relate(weights)
+        return weights
+
     def _learn_rows(self, batch: Batch, rows: Rows) -> Floats:
         """Returns the scores from before each row was learned."""
         sparse = self.vocabulary.encode(batch, grow=True) if batch.lengths.size else NO_FEATURES
-        self.scoreboard.grow(len(self.classes))
-        for learner in self.learners:
-            learner.grow(self.outputs, len(self.vocabulary))
-        scores = np.empty((len(self.learners), len(batch), self.outputs))
+        count, outputs = len(batch), self.outputs
+        if self.multiclass or batch.lengths.size:
+            self.scoreboard.grow(len(self.classes))
+            for learner in self.learners:
+                learner.grow(outputs, len(self.vocabulary))
+        scores = np.empty((len(self.learners), count, outputs))
         numbers = np.empty(batch.numbers.shape) if self.scaler else batch.numbers
         first = 0
-        while first < len(batch):
-            end, jump = len(batch), None
+        while first < count:
+            end, jump = count, None
             if self.scaler:
                 end, jump = self.scaler.learn(batch.numbers, first, numbers, rows.weights)
-            for learner, own_scores in zip(self.learners, scores, strict=True):
-                learner.learn(numbers, sparse, rows, first, end, own_scores)
+            for place, learner in enumerate(self.learners):
+                learner.learn(numbers, sparse, rows, first, end, scores[place])
                 if jump is not None:
                     learner.rebase(jump)
             first = end

@@ -72,13 +72,16 @@ class Params(BaseParams):
         return np.array([tuple(getattr(self, name) for name in dtype.names or ())], dtype)
 
 
-class PerceptronParams(Params):
-    learning_rate: float = Field(1.0, gt=0, le=LARGEST_PARAM, description="The length of a step.")
+class AveragingParams(Params):
     average: bool = Field(False, description="Serve the average of the weights over all samples.")
 
     @property
     def averaged(self) -> bool:
         return self.average
+
+
+class PerceptronParams(AveragingParams):
+    learning_rate: float = Field(1.0, gt=0, le=LARGEST_PARAM, description="The length of a step.")
 
 
 class GaussianParams(Params):
@@ -139,10 +142,7 @@ class Rule:
     reach: Callable[[Floats, float], float] | None = None
     """For prediction intervals: from the notes and a coverage, the error in units of sqrt(1 + x·Σx)."""
     cheap: bool = False
-    """A step costs so little that the loop around it counts, and is worth compiling twice.
-
-    It must leave the nets as they are.
-    """
+    """A step costs so little that the loop around it counts, and is worth compiling twice."""
     stops_when_clean: bool = False
     """`fit` ends after an epoch without an update, rather than when the weights stand still."""
     kernels: dict[Task, Kernel[..., int]] = field(init=False, default_factory=dict)

@@ -7,6 +7,8 @@ one for each output that ever moved it.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from tricklefit.core.compiled import (
     Bytes,
     Counts,
@@ -15,9 +17,11 @@ from tricklefit.core.compiled import (
     Indices,
     InputMatrix,
     InputVector,
+    Kernel,
     Matrix,
     Vector,
     inline,
+    unsigned_range,
 )
 from tricklefit.core.encoding import Encoded
 from tricklefit.core.simd import add_scaled, dot, sum_of_squares
@@ -27,9 +31,6 @@ START, LENGTH = range(2)
 CELLS, SAMPLES, OUTPUTS, UPDATES, CAPPED_STEPS, FULL = range(6)
 UNCHANGED, UPDATED, OVERFLOW = range(3)
 RIVALS = 8
-SERIOUS_RIVAL = 0.2
-"""The probability from which a rival's step is large enough to make cells."""
-_NEGLIGIBLE_GAP = 6.0
 _LARGEST_SQUARED_MOVE = 1e300
 
 
@@ -65,12 +66,11 @@ class Table(NamedTuple):
     scratch: Cube
     """For `check_out`: 1 + RIVALS slots of (planes + 3, widest sample)."""
     involved: Indices
-    """For `close_rivals`: the output in each slot."""
+    """Room for a list of outputs."""
     by_slot: Vector
-    """Room for a number about each of them."""
-    factors: Vector
-    places: Indices
-    """For `add_to_each`: room for a number about each output, in both."""
+    """Room for a number about each slot."""
+    met_at: Indices
+    """For `add_to_each`: the place in the sample at which each output last had a cell."""
 
 
 class Sample(NamedTuple):
@@ -86,22 +86,31 @@ def sample_at(numbers: InputMatrix, sparse: Encoded, row: int) -> Sample:
 
 
 @inline
+def _cells_of(weights: Weights, feature: int) -> range:
+    start = weights.runs[feature, START]
+    return unsigned_range(start, start + weights.runs[feature, LENGTH])
+
+
+@inline
+def _owner(weights: Weights, cell: int) -> np.uint32:
+    return np.uint32(weights.owners[cell])
+
+
+@inline
 def add_nets(weights: Weights, sample: Sample, plane: int, factor: float, nets: Vector) -> None:
     """The one scoring function: adds `factor * (w·x + b)` for each output in `nets`."""
     for output in range(len(nets)):
         dense = weights.dense[output, plane]
-        nets[output] += factor * (dot(dense, sample.numbers) + dense[len(sample.numbers)])
+        nets[output] += factor * dot(dense, sample.numbers, dense[len(sample.numbers)])
     for place in range(len(sample.ids)):
-        feature, value = sample.ids[place], factor * sample.values[place]
-        start = weights.runs[feature, START]
-        for cell in range(start, start + weights.runs[feature, LENGTH]):
-            nets[weights.owners[cell]] += value * weights.cells[cell, plane]
+        value = factor * sample.values[place]
+        for cell in _cells_of(weights, sample.ids[place]):
+            nets[_owner(weights, cell)] += value * weights.cells[cell, plane]
 
 
 @inline
 def squared_norm(table: Table, sample: Sample) -> float:
-    norm = table.bias_input + sum_of_squares(sample.numbers)
-    return norm + sum_of_squares(sample.values) if len(sample.ids) else norm
+    return sum_of_squares(sample.values, sum_of_squares(sample.numbers, table.bias_input))
 
 
 @inline
@@ -111,72 +120,82 @@ def overflows(factor: float, squared_length: float) -> bool:
 
 
 @inline
-def best_rival(nets: Vector, target: int) -> int:
-    """The highest other output, the earliest on a tie; -1 if there is none."""
-    rival = -1
-    for output in range(len(nets)):
-        if output != target and (rival < 0 or nets[output] > nets[rival]):
-            rival = output
-    return rival
-
-
-@inline
-def close_rivals(table: Table, nets: Vector, true: int, softening: float) -> int:
-    """Lists in `involved` the true output, then the highest others, and returns how many.
-
-    Those whose odds are negligible, once the nets are multiplied by `softening`, are left out.
-    """
-    involved, count = table.involved, 1
-    involved[0], floor = true, nets[true] - _NEGLIGIBLE_GAP / softening
-    for output in range(len(nets)):
-        if nets[output] > floor and output != true:
-            place, count = min(count, RIVALS), min(count + 1, RIVALS + 1)
-            while place > 1 and nets[involved[place - 1]] < nets[output]:
-                involved[place] = involved[place - 1]
-                place -= 1
-            involved[place] = output
-            if count > RIVALS:
-                floor = nets[involved[RIVALS]]
-    return count
-
-
-@inline
-def _place_in_run(weights: Weights, feature: int, output: int) -> int:
+def place_in_run(weights: Weights, feature: int, output: int) -> int:
     """-1 if the feature has no cell for the output. A place stays the same when its run moves."""
-    start = weights.runs[feature, START]
-    for place in range(weights.runs[feature, LENGTH]):
-        if weights.owners[start + place] == output:
+    for place, cell in enumerate(_cells_of(weights, feature)):
+        if weights.owners[cell] == output:
             return place
     return -1
 
 
 @inline
-def _writable_cell(table: Table, feature: int, output: int, place_in_run: int) -> int:
-    """The cell, made if need be; -1 if the budget has no room for it."""
+def _room(length: int) -> int:
+    """The cells set aside for a run: a power of two, so that it seldom has to move."""
+    room = min(length, 1)
+    while room < length:
+        room *= 2
+    return room
+
+
+@inline
+def _make_room(table: Table, feature: int, more: int) -> bool:
+    """Moves a run to the end if it cannot take so many more cells. False if the budget forbids that."""
     weights = table.weights
     start, length = weights.runs[feature, START], weights.runs[feature, LENGTH]
-    cell: int = start + place_in_run
-    if place_in_run < 0:
-        if length & (length - 1) == 0:
-            # A run's room is a power of two, so this one is full and moves to the end.
-            end, room = table.counters[CELLS], max(2 * length, 1)
-            if end + room > table.cell_budget:
-                table.counters[FULL] = 1
-                return -1
-            for place in range(length):
-                weights.owners[end + place] = weights.owners[start + place]
-                for plane in range(len(table.blank)):
-                    weights.cells[end + place, plane] = weights.cells[start + place, plane]
-            weights.runs[feature, START] = start = end
-            table.counters[CELLS] += room
-        cell = start + length
-        weights.owners[cell] = output
+    end, room = table.counters[CELLS], _room(length + more)
+    if 2 * length > room:
+        return True
+    if end + room > table.cell_budget:
+        table.counters[FULL] = 1
+        return False
+    for place in range(length):
+        weights.owners[end + place] = weights.owners[start + place]
         for plane in range(len(table.blank)):
-            weights.cells[cell, plane] = table.blank[plane]
-        weights.runs[feature, LENGTH] += 1
-        mark(table.changed_runs, feature)
-    mark(table.changed_cells, cell)
+            weights.cells[end + place, plane] = weights.cells[start + place, plane]
+    weights.runs[feature, START] = end
+    table.counters[CELLS] += room
+    return True
+
+
+@inline
+def _new_cell(table: Table, feature: int, output: int) -> int:
+    """After `_make_room`."""
+    weights = table.weights
+    cell: int = weights.runs[feature, START] + weights.runs[feature, LENGTH]
+    weights.owners[cell] = output
+    for plane in range(len(table.blank)):
+        weights.cells[cell, plane] = table.blank[plane]
+    weights.runs[feature, LENGTH] += 1
+    mark(table.changed_runs, feature)
     return cell
+
+
+@inline
+def cell_at(table: Table, feature: int, output: int, place: int) -> int:
+    """The cell at a `place_in_run`, made if need be; -1 if the budget has no room for it."""
+    if place < 0:
+        return _new_cell(table, feature, output) if _make_room(table, feature, 1) else -1
+    cell: int = table.weights.runs[feature, START] + place
+    return cell
+
+
+@Kernel
+def runs_are_sound(weights: Weights, taken: Bytes, met_at: Indices) -> bool:
+    """No rooms overlap, and no run names an output twice. Takes zeros for each cell and each output."""
+    for feature in range(len(weights.runs)):
+        start, length = weights.runs[feature, START], weights.runs[feature, LENGTH]
+        if min(start, length) < 0 or start + _room(length) > len(taken):
+            return False
+        for cell in range(start, start + _room(length)):
+            if taken[cell]:
+                return False
+            taken[cell] = 1
+        for cell in _cells_of(weights, feature):
+            output = _owner(weights, cell)
+            if output >= len(met_at) or met_at[output] > feature:
+                return False
+            met_at[output] = feature + 1
+    return True
 
 
 @inline
@@ -193,10 +212,10 @@ def _add_dense(table: Table, sample: Sample, output: int, factor: float) -> None
 
 @inline
 def _add_to_cell(table: Table, cell: int, factor: float, value: float) -> None:
-    if cell >= 0:
-        table.weights.cells[cell, 0] += factor * value
-        if table.averaged:
-            table.weights.cells[cell, 1] += factor * table.counters[SAMPLES] * value
+    mark(table.changed_cells, cell)
+    table.weights.cells[cell, 0] += factor * value
+    if table.averaged:
+        table.weights.cells[cell, 1] += factor * table.counters[SAMPLES] * value
 
 
 @inline
@@ -205,27 +224,32 @@ def add(table: Table, sample: Sample, output: int, factor: float) -> None:
     _add_dense(table, sample, output, factor)
     for place in range(len(sample.ids)):
         feature = sample.ids[place]
-        cell = _writable_cell(table, feature, output, _place_in_run(table.weights, feature, output))
-        _add_to_cell(table, cell, factor, sample.values[place])
+        cell = cell_at(table, feature, output, place_in_run(table.weights, feature, output))
+        if cell >= 0:
+            _add_to_cell(table, cell, factor, sample.values[place])
 
 
 @inline
 def add_to_each(table: Table, sample: Sample, factors: Vector) -> None:
     """`add` for each output whose factor is not 0, reading a feature's run once rather than once an output."""
+    moved = 0
     for output in range(len(factors)):
         if factors[output]:
             _add_dense(table, sample, output, factors[output])
-    weights, places = table.weights, table.places
+            table.involved[moved], table.met_at[output] = output, -1
+            moved += 1
     for place in range(len(sample.ids)):
-        feature = sample.ids[place]
-        for output in range(len(factors)):
-            places[output] = -1
-        for place_in_run in range(weights.runs[feature, LENGTH]):
-            places[weights.owners[weights.runs[feature, START] + place_in_run]] = place_in_run
-        for output in range(len(factors)):
-            if factors[output]:
-                cell = _writable_cell(table, feature, output, places[output])
-                _add_to_cell(table, cell, factors[output], sample.values[place])
+        feature, value, missing = sample.ids[place], sample.values[place], moved
+        for cell in _cells_of(table.weights, feature):
+            owner = _owner(table.weights, cell)
+            if factors[owner]:
+                _add_to_cell(table, cell, factors[owner], value)
+                table.met_at[owner] = place
+                missing -= 1
+        if missing and _make_room(table, feature, missing):
+            for output in table.involved[:moved]:
+                if table.met_at[output] != place:
+                    _add_to_cell(table, _new_cell(table, feature, output), factors[output], value)
 
 
 @inline
@@ -235,61 +259,3 @@ def try_add(table: Table, sample: Sample, factor: float, squared_length: float) 
         return OVERFLOW
     add(table, sample, 0, factor)
     return UPDATED
-
-
-class Output(NamedTuple):
-    """One output for one sample, feature by feature: the numbers, the bias, then the sparse features."""
-
-    number: int
-    x: Vector
-    planes: Matrix
-    covariance: Matrix
-    spare: Vector
-    places_in_runs: Vector
-
-
-@inline
-def checked_out(table: Table, sample: Sample, output: int, slot: int) -> Output:
-    """What `check_out` last put in the slot. Without sparse features the planes are the table's own."""
-    scratch, length = table.scratch[slot], len(sample.numbers) + 1 + len(sample.ids)
-    planes = scratch if len(sample.ids) else table.weights.dense[output]
-    x, spare = scratch[-1, :length], scratch[-2, :length]
-    return Output(output, x, planes, table.covariance[output], spare, scratch[-3])
-
-
-@inline
-def check_out(table: Table, sample: Sample, output: int, slot: int) -> Output:
-    """For rules that treat each weight apart: change the planes in place, then `check_in`."""
-    mark(table.changed_outputs, output)
-    opened, dense = checked_out(table, sample, output, slot), table.weights.dense[output]
-    width = dense.shape[1]
-    for feature in range(width - 1):
-        value = sample.numbers[feature]
-        opened.x[feature] = value if value == value else 0.0
-    opened.x[width - 1] = table.bias_input
-    for plane in range(len(dense) if len(sample.ids) else 0):
-        for feature in range(width):
-            opened.planes[plane, feature] = dense[plane, feature]
-    for place in range(len(sample.ids)):
-        opened.x[width + place] = sample.values[place]
-        found = opened.places_in_runs[place] = _place_in_run(table.weights, sample.ids[place], output)
-        cell = table.weights.runs[sample.ids[place], START] + found
-        for plane in range(len(dense)):
-            value = table.blank[plane] if found < 0 else table.weights.cells[cell, plane]
-            opened.planes[plane, width + place] = value
-    return opened
-
-
-@inline
-def check_in(table: Table, sample: Sample, opened: Output, large: bool) -> None:
-    """Unless the step is `large`, it makes no new cells: most rivals never need one for most features."""
-    dense = table.weights.dense[opened.number]
-    width = dense.shape[1]
-    for plane in range(len(dense) if len(sample.ids) else 0):
-        for feature in range(width):
-            dense[plane, feature] = opened.planes[plane, feature]
-    for place in range(len(sample.ids)):
-        found = int(opened.places_in_runs[place])
-        cell = _writable_cell(table, sample.ids[place], opened.number, found) if large or found >= 0 else -1
-        for plane in range(len(dense) if cell >= 0 else 0):
-            table.weights.cells[cell, plane] = opened.planes[plane, width + place]

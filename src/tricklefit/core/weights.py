@@ -1,5 +1,7 @@
 """A model's weights in the user's own units and names."""
 
+from typing import Any
+
 import numpy as np
 
 from tricklefit import limits
@@ -28,7 +30,21 @@ def dense_weights(model: Model) -> tuple[Floats, Floats]:
         with np.errstate(all="ignore"):
             weights = weights * model.scaler.inverse_scales
             bias = bias - weights @ model.scaler.centres
-    return np.nan_to_num(weights), np.nan_to_num(bias)
+    return _finite(weights), _finite(bias)
+
+
+def _finite(values: Floats) -> Floats:
+    return values if np.isfinite(values).all() else np.nan_to_num(values)
+
+
+def by_class(model: Model, values: Floats) -> Any:
+    """As a reply holds what there is for each output: an entry a class, or else the only one."""
+    return (values if model.multiclass else values[0]).tolist()
+
+
+def dense_reply(model: Model) -> dict[str, Any]:
+    weights, bias = dense_weights(model)
+    return {"weights": by_class(model, weights), "bias": by_class(model, bias)}
 
 
 def sparse_weights(model: Model, features: np.ndarray) -> Floats:
@@ -53,10 +69,9 @@ def weights_page(model: Model, offset: int, limit: int | None, position: int) ->
     end = min(offset + min(limit or most, most), total)
     dense, bias = dense_weights(model)
     sparse = sparse_weights(model, np.arange(max(offset - width, 0), end - width))
-    weights = np.hstack([dense[:, offset:end], sparse]).tolist()
     return Weights.model_construct(
-        weights=weights if model.multiclass else weights[0],
-        bias=bias.tolist() if model.multiclass else float(bias[0]),
+        weights=by_class(model, np.hstack([dense[:, offset:end], sparse])),
+        bias=by_class(model, bias),
         features=[feature_name(model, feature) for feature in range(offset, end)],
         classes=model.classes if model.multiclass else None,
         position=position,

@@ -45,7 +45,8 @@ class Scoreboard:
 
     def count(self, targets: Floats, chosen: Floats, scores: Floats) -> None:
         """There is at least one row."""
-        self._recent.grow(min(self.samples + len(targets), tally.WINDOW))
+        if self._recent.size < tally.WINDOW:
+            self._recent.grow(min(self.samples + len(targets), tally.WINDOW))
         books = tally.Books(
             self._totals.data, self._recent.data, self._curve.data, self._detector.data, self._events.data,
             self._regression, self._watching,
@@ -102,7 +103,7 @@ class Scoreboard:
         require(self._confusion.size == self._support.size == classes, "the confusion matrix")
         require(within(totals[tally.SAMPLES], 0, 2**53), "the count of samples")
         require(within(totals[tally.SPREAD :], 0, 1e300), "a sum of losses")
-        require(within(recent, -2 * tally.LARGEST_VALUE, 2 * tally.LARGEST_VALUE), "a recent sample")
+        require(within(recent, -2 * tally.LARGEST_VALUE, 8 * tally.LARGEST_VALUE), "a recent sample")
         require(len(recent) == min(self.samples, tally.WINDOW), "the recent window")
         drift.check(self._detector.used, self._events.used)
         for counts in (self._confusion, self._support, self._ranks):
@@ -110,10 +111,11 @@ class Scoreboard:
         curve.check(self._curve.used)
         require(self._curve.data[:, curve.SAMPLES].sum() == self.samples, "the learning curve")
         if self._regression:
-            baselines = totals[[tally.LAST_LABEL, tally.NAIVE]]
-            require(within(baselines, -2 * tally.LARGEST_VALUE, 2 * tally.LARGEST_VALUE), "a baseline")
+            baselines = totals[[tally.LAST_LABEL, tally.ORIGIN]]
+            require(within(baselines, -tally.LARGEST_VALUE, tally.LARGEST_VALUE), "a baseline")
+            require(abs(totals[tally.TOTAL]) <= 4 * tally.LARGEST_VALUE * self.samples, "the sum of targets")
         else:
-            require(within(totals[[tally.LAST_LABEL, tally.NAIVE]], 0, max(classes - 1, 0)), "a baseline")
+            require(within(totals[[tally.LAST_LABEL, tally.MAJORITY]], 0, max(classes - 1, 0)), "a baseline")
             require(within(recent[:, tally.TARGET], 0, classes - 1), "a recent label")
             require(within(recent[:, tally.CHOSEN], -1, classes - 1), "a recent prediction")
         if self._probabilities:

@@ -5,9 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tricklefit.core.compiled import Bytes, CountMatrix, Counts, InputVector, Kernel, Matrix, Vector, inline
+from tricklefit.core.compiled import (
+    Bytes,
+    CountMatrix,
+    Counts,
+    InputMatrix,
+    InputVector,
+    Kernel,
+    Matrix,
+    Vector,
+    inline,
+    unsigned_range,
+)
 from tricklefit.core.metrics import curve, drift
 from tricklefit.core.odds import best_class, log_sum_exp, softplus
+from tricklefit.core.simd import multiply_add
 from tricklefit.core.state import mark
 
 WINDOW = 1000
@@ -16,8 +28,8 @@ LARGEST_LOG_LOSS = -math.log(1e-15)
 LARGEST_VALUE = 1e140
 _ROUNDING = 1e-11
 
-# NAIVE is the majority class or the mean; SPREAD sums the squared distances from the mean.
-SAMPLES, LAST_LABEL, NAIVE, SPREAD, SQUARED_ERRORS, LOG_LOSS = range(6)
+# The mean is ORIGIN + TOTAL / SAMPLES; SPREAD sums the squared distances from it.
+SAMPLES, LAST_LABEL, MAJORITY, ORIGIN, TOTAL, SPREAD, SQUARED_ERRORS, LOG_LOSS = range(8)
 # The columns of `recent`, a ring of the latest samples.
 TARGET, CHOSEN, NAIVE_LOSS, LAST_LABEL_LOSS, SAMPLE_LOG_LOSS, AUC_BIN = range(6)
 
@@ -72,33 +84,39 @@ def _keep(books: Books, sample: int, target: float, chosen: float, naive: float,
 
 
 @Kernel
-def tally_values(books: Books, targets: Vector, predictions: Vector) -> None:
+def tally_values(books: Books, targets: InputVector, predictions: InputVector) -> None:
     totals, start = books.totals, 0
-    first, last, mean = int(totals[SAMPLES]), totals[LAST_LABEL], totals[NAIVE]
+    first, last, total = int(totals[SAMPLES]), totals[LAST_LABEL], totals[TOTAL]
     spread, squares = totals[SPREAD], totals[SQUARED_ERRORS]
+    # The total and the mean are measured from the first target, so that a large offset costs no digits.
+    origin = totals[ORIGIN] if first else _bounded(targets[0])
+    mean = total / first if first else -origin
     while start < len(targets):
         sums, room = _open_sums(books, first + start)
         end = min(start + room, len(targets))
-        miss_above = books.detector[drift.MISS_ABOVE]
-        for row in range(max(start, 0), end):
+        miss_above, recent = books.detector[drift.MISS_ABOVE], len(targets) - end < WINDOW
+        seen, misses = float(first + start), 0
+        for row in unsigned_range(start, end):
             target, predicted = _bounded(targets[row]), _bounded(predictions[row])
-            error, gap, step = abs(target - predicted), target - mean, abs(target - last)
-            missed = error > miss_above + _ROUNDING * abs(target)
-            sums = (sums[0] + error, sums[1] + abs(gap), sums[2] + step, sums[3] + missed, sums[4] + error)
-            if len(targets) - row <= WINDOW:
+            error, gap, step = abs(target - predicted), target - origin - mean, abs(target - last)
+            seen, misses = seen + 1, misses + (error > multiply_add(_ROUNDING, abs(target), miss_above))
+            sums = (sums[0] + error, sums[1] + abs(gap), sums[2] + step, sums[3], sums[4] + error)
+            if recent:
                 _keep(books, first + row, target, predicted, abs(gap), step)
-            mean, last = mean + gap * (1 / (first + row + 1)), target
-            spread, squares = spread + gap * (target - mean), squares + error * error
-        _store_sums(books, sums, end - start, first + end)
+            total, last = total + (target - origin), target
+            mean = total / seen
+            spread = multiply_add(abs(gap), abs(target - origin - mean), spread)
+            squares = multiply_add(error, error, squares)
+        _store_sums(books, (sums[0], sums[1], sums[2], sums[3] + misses, sums[4]), end - start, first + end)
         start = end
-    totals[SAMPLES], totals[LAST_LABEL], totals[NAIVE] = first + len(targets), last, mean
-    totals[SPREAD], totals[SQUARED_ERRORS] = spread, squares
+    totals[SAMPLES], totals[LAST_LABEL], totals[ORIGIN] = first + len(targets), last, origin
+    totals[TOTAL], totals[SPREAD], totals[SQUARED_ERRORS] = total, spread, squares
 
 
 @inline
 def _bounded(value: float) -> float:
-    """Keeps sums of squares finite."""
-    return max(value, -LARGEST_VALUE) if value < LARGEST_VALUE else LARGEST_VALUE
+    """Keeps sums of squares finite. NaN gives the upper bound."""
+    return max(-LARGEST_VALUE, min(LARGEST_VALUE, value))
 
 
 @inline
@@ -109,11 +127,16 @@ def _class_of(target: float) -> np.uint32:
 
 @Kernel
 def tally_classes(
-    books: Books, confusion: CountMatrix, changed: Bytes, support: Counts, targets: Vector, chosen: Vector
+    books: Books,
+    confusion: CountMatrix,
+    changed: Bytes,
+    support: Counts,
+    targets: InputVector,
+    chosen: InputVector,
 ) -> None:
     """Column 0 of `confusion` counts the undecided. A binary target of -1 is class 0."""
     totals = books.totals
-    first, last, majority = int(totals[SAMPLES]), int(totals[LAST_LABEL]), int(totals[NAIVE])
+    first, last, majority = int(totals[SAMPLES]), int(totals[LAST_LABEL]), int(totals[MAJORITY])
     start, most = 0, support[majority]
     while start < len(targets):
         sums, room = _open_sums(books, first + start)
@@ -141,7 +164,7 @@ def tally_classes(
     for row in range(len(targets) if len(support) > 2 else 0):
         mark(changed, int(targets[row]))
     changed[0] |= 3 * (len(support) <= 2)
-    totals[SAMPLES], totals[LAST_LABEL], totals[NAIVE] = first + len(targets), last, majority
+    totals[SAMPLES], totals[LAST_LABEL], totals[MAJORITY] = first + len(targets), last, majority
 
 
 @inline
@@ -166,7 +189,9 @@ def _tally_softmax(ranks: CountMatrix, scores: InputVector, true: int) -> float:
 
 
 @Kernel
-def tally_odds(books: Books, ranks: CountMatrix, targets: Vector, scores: Matrix, multiclass: bool) -> None:
+def tally_odds(
+    books: Books, ranks: CountMatrix, targets: InputVector, scores: InputMatrix, multiclass: bool
+) -> None:
     """Log loss, and a histogram of log-odds by truth for the AUC. Follows `tally_classes`."""
     first = int(books.totals[SAMPLES]) - len(targets)
     for row in range(len(targets)):

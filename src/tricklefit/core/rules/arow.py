@@ -11,17 +11,11 @@ For multiclass the margin is over the best rival, v is the sum for both classes,
 from pydantic import Field
 
 from tricklefit.core import gaussian
+from tricklefit.core.checkout import checked_out
 from tricklefit.core.compiled import Vector, inline
+from tricklefit.core.rivals import hinge_over_rival
 from tricklefit.core.rule import LARGEST_PARAM, GaussianParams, Rule
-from tricklefit.core.table import (
-    OVERFLOW,
-    UNCHANGED,
-    UPDATED,
-    Sample,
-    Table,
-    best_rival,
-    checked_out,
-)
+from tricklefit.core.table import OVERFLOW, UNCHANGED, UPDATED, Sample, Table
 
 
 class Params(GaussianParams):
@@ -63,10 +57,8 @@ def binary(table: Table, sample: Sample, nets: Vector, target: float, weight: fl
 def multiclass(
     table: Table, sample: Sample, nets: Vector, target: float, weight: float, params: Params
 ) -> int:
-    true = int(target)
-    rival = best_rival(nets, true)
-    loss = 0.0 if rival < 0 else 1 - (nets[true] - nets[rival])
-    return _move(table, sample, loss, weight, 1.0, true, rival, params)
+    loss, rival = hinge_over_rival(nets, int(target))
+    return _move(table, sample, loss, weight, 1.0, int(target), rival, params)
 
 
 RULE = Rule(

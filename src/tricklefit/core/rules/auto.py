@@ -2,6 +2,7 @@
 
 The candidates differ in what they expect: little signal or much, and a stream that stands still or moves.
 Drifts are shared out among the features, so that a net drifts as fast in a wide model as in a narrow one.
+A late label is old news, so the candidates that follow the latest labels closely do not run with late labels.
 """
 
 from dataclasses import dataclass
@@ -24,6 +25,14 @@ class SeriesParams(rls.Params):
     lagged = True
 
 
+class LevelParams(GaussianParams):
+    """For labels that come in streaks: the bias is as unsure at every step as at the first."""
+
+    @property
+    def bias_variance(self) -> float:
+        return self.bias_drift
+
+
 @dataclass
 class _Shape:
     inputs: int
@@ -31,6 +40,10 @@ class _Shape:
     categories: int
     text: bool
     outputs: int
+
+    @property
+    def costly(self) -> bool:
+        return self.text or self.categories >= _MANY_CATEGORIES
 
     def belief(
         self, prior: float, sparse: float, drift: float, bias_drift: float, widest: int
@@ -68,23 +81,22 @@ def _for_classes(spec: ModelSpec, shape: _Shape) -> Candidates:
 
     if labels_in_runs(spec):
         return {"steady": bayesian(0.5, 2 / shape.inputs, 1e-7, 0.0, _FULL_WIDTH)}
+    weak = 4 / shape.inputs, 1 / shape.inputs
     chosen = {
-        "cautious": bayesian(4 / shape.inputs, 1 / shape.inputs, 0.0, 0.0, _FULL_WIDTH),
+        "cautious": bayesian(*weak, 0.0, 0.0, _FULL_WIDTH),
         "steady": bayesian(30.0, 2.0, 0.0, 0.0, _FULL_WIDTH),
         "slow": bayesian(100.0, 3.0, 1e-2, 1e-3, _NARROW),
-        "quick": bayesian(20.0, 3.0, 0.3, 0.1, _NARROW),
     }
     if shape.text:
         chosen["cautious"] = logistic.RULE, logistic.Params(learning_rate=0.3)
-        kept = ["cautious", "slow"] if shape.outputs == 1 or shape.numbers else ["cautious"]
-    else:
-        kept = (
-            ["cautious", "slow"]
-            if shape.categories >= _MANY_CATEGORIES or shape.outputs > _MANY_CLASSES
-            else list(chosen)
-        )
-    # A late label is old news, so following the latest labels closely would flatter a candidate.
-    return {name: chosen[name] for name in kept if name != "quick" or not spec.late_labels}
+        if shape.outputs > 1 and not shape.numbers:
+            del chosen["slow"]
+    if shape.costly or shape.outputs > _MANY_CLASSES:
+        del chosen["steady"]
+    elif not spec.late_labels:
+        chosen["quick"] = bayesian(20.0, 3.0, 0.3, 0.1, _NARROW)
+        chosen["level"] = bayesian_logistic.RULE, LevelParams(**shape.belief(*weak, 0.0, 30.0, 0))
+    return chosen
 
 
 def _for_values(spec: ModelSpec, shape: _Shape) -> Candidates:
@@ -100,7 +112,7 @@ def _for_values(spec: ModelSpec, shape: _Shape) -> Candidates:
     }
     if spec.late_labels:
         return chosen
-    if shape.text or shape.categories >= _MANY_CATEGORIES:
+    if shape.costly:
         del chosen["steady"]
     else:
         chosen["quick"] = least_squares(12.0, 1.0, 1.0, 0.02, 5e-3, _NARROW)

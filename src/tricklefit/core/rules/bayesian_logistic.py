@@ -14,10 +14,12 @@ by the sum of their two variances, p is the softmax of those leads, and the true
 import math
 
 from tricklefit.core import gaussian
+from tricklefit.core.checkout import checked_out
 from tricklefit.core.compiled import Vector, inline
 from tricklefit.core.odds import sigmoid
+from tricklefit.core.rivals import SERIOUS_RIVAL, close_rivals
 from tricklefit.core.rule import GaussianParams, Rule
-from tricklefit.core.table import OVERFLOW, SERIOUS_RIVAL, UPDATED, Sample, Table, checked_out, close_rivals
+from tricklefit.core.table import OVERFLOW, UPDATED, Sample, Table
 
 
 @inline

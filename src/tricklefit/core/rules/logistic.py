@@ -15,21 +15,11 @@ import math
 from pydantic import Field
 
 from tricklefit.core import rule
+from tricklefit.core.checkout import check_in, check_out
 from tricklefit.core.compiled import Vector, inline
 from tricklefit.core.odds import best_class, sigmoid
-from tricklefit.core.table import (
-    OVERFLOW,
-    SERIOUS_RIVAL,
-    UNCHANGED,
-    UPDATED,
-    Sample,
-    Table,
-    check_in,
-    check_out,
-    close_rivals,
-    overflows,
-    squared_norm,
-)
+from tricklefit.core.rivals import SERIOUS_RIVAL, close_rivals
+from tricklefit.core.table import OVERFLOW, UNCHANGED, UPDATED, Sample, Table, overflows, squared_norm
 
 _NEGLIGIBLE_ERROR = 0.01
 _SQUARES, _FIRST_SQUARES = 1, 0.01

@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import Field
 
 from tricklefit.core.compiled import Vector, inline
+from tricklefit.core.rivals import best_rival
 from tricklefit.core.rule import PerceptronParams, Rule
 from tricklefit.core.table import (
     OVERFLOW,
@@ -17,7 +18,6 @@ from tricklefit.core.table import (
     Sample,
     Table,
     add_to_each,
-    best_rival,
     overflows,
     squared_norm,
 )
@@ -41,9 +41,9 @@ def step(table: Table, sample: Sample, nets: Vector, target: float, weight: floa
         return UNCHANGED
     if overflows(rate, squared_norm(table, sample)):
         return OVERFLOW
-    factors = table.factors[: len(nets)]
+    factors, true_net = nets, nets[true]
     for output in range(len(nets)):
-        lowered = output == rival or (params.all_rivals and nets[output] >= nets[true])
+        lowered = output == rival or (params.all_rivals and nets[output] >= true_net)
         factors[output] = -rate if lowered else 0.0
     factors[true] = rate
     add_to_each(table, sample, factors)

@@ -14,27 +14,13 @@ from pydantic import Field
 
 from tricklefit.core import rule
 from tricklefit.core.compiled import Vector, inline
-from tricklefit.core.table import (
-    OVERFLOW,
-    UNCHANGED,
-    UPDATED,
-    Sample,
-    Table,
-    add,
-    best_rival,
-    overflows,
-    squared_norm,
-)
+from tricklefit.core.rivals import hinge_over_rival
+from tricklefit.core.table import OVERFLOW, UNCHANGED, UPDATED, Sample, Table, add, overflows, squared_norm
 
 
-class Params(rule.Params):
+class Params(rule.AveragingParams):
     aggressiveness: float = Field(1.0, gt=0, le=rule.LARGEST_PARAM, description="The cap on a step (C).")
     epsilon: float = Field(0.0, ge=0, description="Regression: errors up to this size are let be.")
-    average: bool = Field(False, description="Serve the average of the weights over all samples.")
-
-    @property
-    def averaged(self) -> bool:
-        return self.average
 
 
 @inline
@@ -61,10 +47,8 @@ def binary(table: Table, sample: Sample, nets: Vector, target: float, weight: fl
 def multiclass(
     table: Table, sample: Sample, nets: Vector, target: float, weight: float, params: Params
 ) -> int:
-    true = int(target)
-    rival = best_rival(nets, true)
-    loss = 0.0 if rival < 0 else 1 - (nets[true] - nets[rival])
-    return _move(table, sample, loss, params.aggressiveness * weight, 1.0, true, rival)
+    loss, rival = hinge_over_rival(nets, int(target))
+    return _move(table, sample, loss, params.aggressiveness * weight, 1.0, int(target), rival)
 
 
 @inline

@@ -16,10 +16,11 @@ import numpy as np
 from pydantic import Field
 
 from tricklefit.core import gaussian, magnitude
+from tricklefit.core.checkout import checked_out
 from tricklefit.core.compiled import Vector, inline
 from tricklefit.core.rule import LARGEST_VARIANCE, GaussianParams, Rule
 from tricklefit.core.state import require, within
-from tricklefit.core.table import OVERFLOW, UPDATED, Sample, Table, checked_out
+from tricklefit.core.table import OVERFLOW, UPDATED, Sample, Table
 
 # The notes start with the usual standardised error, and end with a ring of the latest ones.
 LOST_RUN, RECORDED, RING = range(magnitude.FIELDS, magnitude.FIELDS + 3)
