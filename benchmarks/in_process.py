@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from river import linear_model, preprocessing
@@ -74,6 +75,17 @@ def _auto(width: int, runs: int) -> Comparison:
     return Comparison(f"`auto` in process, d={width}", our_rates, "River", their_rates, 2)
 
 
+def _one_row_a_call(rule: str, runs: int) -> Iterator[Figure]:
+    x, net = _samples(3000, 10)
+    rows = _batch(x, (net > 0).astype(np.float64)).split(1)
+    model = Model(ModelSpec(name="m", rule=rule, task="binary", features=10))
+    calls = {"learn": model.learn, "predict": lambda row: model.choose(model.scores(row))}
+    for name, call in calls.items():
+        times = [1e6 / rate_of(len(rows), partial(list, map(call, rows))) for _ in range(runs)]
+        yield Figure(f"One row in process, `{rule}`, d=10: {name}", times, "µs")
+    assert model.scoreboard.headline() > 0.9
+
+
 def measure(runs: int) -> Iterator[Comparison | Figure]:
     compile_all()
     for rule in ("perceptron", "adaline"):
@@ -81,6 +93,8 @@ def measure(runs: int) -> Iterator[Comparison | Figure]:
             yield _kernel(rule, width, target, 2 * runs + 1)
     for width in (10, 100):
         yield _auto(width, runs)
+    for rule in ("perceptron", "auto"):
+        yield from _one_row_a_call(rule, 2 * runs + 1)
     x = np.ones(20_000_000)
     rates = [rate_of(x.nbytes, lambda: x @ x) / 1e9 for _ in range(2 * runs + 1)]
     yield Figure("Memory bandwidth of one core", rates, "GB/s", note="the kernels' limit")

@@ -136,6 +136,22 @@ def test_tampered_state_is_refused_or_learns_and_predicts_safely(rule, task, tri
     assert 0 < accepted < trials / 2
 
 
+@pytest.mark.parametrize("fault", ["overlap", "past the end", "class twice", "unknown class"])
+def test_runs_that_a_kernel_could_not_trust_are_refused(fault):
+    arrays = dict(np.load(io.BytesIO(exported("multiclass_perceptron")[2])))
+    runs, owners = arrays["state/learner.runs"], arrays["state/learner.owners"]
+    run, other = (runs[feature] for feature in np.flatnonzero(runs[:, 1] > 1)[:2])
+    start = run[0]
+    if fault == "overlap":
+        run[:] = other
+    elif fault == "past the end":
+        run[0] = len(owners) - 1
+    else:
+        owners[start] = owners[start + 1] if fault == "class twice" else 4
+    with pytest.raises(Invalid, match="a feature's run"):
+        exporting.import_model(saved(arrays), "m")
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from tests.core.streams import batch_for, linear, predicted, sigmoid, taught
+from tests.core.streams import batch_for, bits, linear, predicted, sigmoid, taught
 from tricklefit.core import predicting
 from tricklefit.core.metrics.scoreboard import Scoreboard
 from tricklefit.core.state import State
@@ -50,6 +50,14 @@ def test_class_metrics_are_scikit_learns(count):
     if count > 2:
         micro = reference.roc_auc_score(labels, chances, multi_class="ovr", average="micro")
         assert views[0][0].auc == pytest.approx(micro, abs=1e-3)
+
+
+def test_regression_totals_do_not_depend_on_batches_longer_than_the_recent_window():
+    numbers, labels = linear("regression", ROWS)
+    whole, parts = taught(numbers, labels, rule="adaline"), taught(numbers[:1], labels[:1], rule="adaline")
+    for part in batch_for(parts, numbers[1:], labels[1:]).split(77):
+        parts.learn(part)
+    assert bits(parts) == bits(whole)
 
 
 def test_regression_metrics_are_scikit_learns():

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -129,3 +130,15 @@ def test_sparse_state_and_commits_follow_what_was_seen():
     model.learn(batch_for(model, None, [3], [["w3x1 w4x2 new"]]))
     assert len(changes.patch()) < model.state.nbytes / 100
     assert "body:w3x1" in weights_page(model, 0, None, 0).features
+
+
+@pytest.mark.parametrize("spoil", [np.asfortranarray, np.int64, lambda numbers: numbers[:, :, None]])
+def test_kernels_refuse_an_array_that_they_would_misread(spoil):
+    numbers, labels = linear("binary", 20)
+    model = taught(numbers, labels, rule="perceptron", classes=[0, 1])
+    good, before = batch_for(model, numbers, labels), bits(model)
+    model.scores(good)
+    for call in (model.learn, model.scores):
+        with pytest.raises(TypeError):
+            call(replace(good, numbers=spoil(numbers)))
+    assert bits(model) == before

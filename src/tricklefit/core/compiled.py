@@ -46,7 +46,7 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-class _HelperLibrary(JITCodeLibrary):
+class _HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_final_module(self) -> None:
         """A helper only ever runs inlined, so optimising and assembling it by itself would be wasted."""
         for function in self._final_module.functions:
@@ -54,7 +54,7 @@ class _HelperLibrary(JITCodeLibrary):
                 function.linkage = "available_externally"
 
 
-class _HelperCompiler(Compiler):
+class _HelperCompiler(Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)

@@ -34,9 +34,10 @@ from tricklefit.core.table import (
 )
 
 Step = Callable[[Table, Sample, Vector, float, float, Any], int]
-"""(table, sample, nets, target, weight, params) -> UNCHANGED, UPDATED or OVERFLOW. It may overwrite the nets.
+"""(table, sample, nets, target, weight, params) -> UNCHANGED, UPDATED or OVERFLOW.
 
-The target is -1 or 1 for a binary task, the output's number for multiclass, and else the value.
+The target is -1 or 1 for a binary task, the output's number for multiclass, and else the value. A step may
+overwrite the nets.
 """
 
 
@@ -135,7 +136,7 @@ def learning_kernel(
                 sample = Sample(numbers[row], sparse.ids[:0], sparse.values[:0])
                 _learn_row(step, multiclass, table, params[0], sample, rows, row, scores[row])
             return end
-        for row in unsigned_range(first, end):
+        for row in range(max(first, 0), end):
             cells = min(table.counters[CELLS] + row_cells, table.cell_budget)
             if row_cells and cells > len(table.weights.owners):
                 return row

@@ -166,7 +166,7 @@ class Model:
         """Returns how many samples were skipped because their step would overflow."""
         skipped = 0
         for chunk in self.chunks(self.weighted(batch)):
-            rows = Rows(self.targets(chunk), self._weights(chunk), np.zeros(len(chunk), np.uint8))
+            rows = Rows(self.targets(chunk), self._sample_weights(chunk), np.zeros(len(chunk), np.uint8))
             scores = self._learn_rows(chunk, rows)
             skipped += int(np.count_nonzero(rows.skipped))
             if scored:
@@ -205,7 +205,7 @@ class Model:
                 self.classes.append(label)
         return numbers[codes]
 
-    def _weights(self, batch: Batch) -> Floats:
+    def _sample_weights(self, batch: Batch) -> Floats:
         """A copy, which the scaler may lower."""
         if batch.weights is not None:
             weights = batch.weights.copy()

@@ -1,4 +1,4 @@
-"""The loops over a row of numbers, as vector instructions. NaN in `numbers` is a missing value, so 0.
+"""The innermost arithmetic, written as instructions. NaN in `numbers` is a missing value, so 0.
 
 The compiler's own vectoriser leaves rows of under 16 numbers scalar, is slow to compile, and may group a sum
 differently in each kernel. Here the grouping depends on the length alone.
@@ -28,7 +28,7 @@ def _vector(width: int) -> Any:
 def _steps(context: Any, builder: Any, kinds: Any, values: Any) -> Iterator[tuple[int, list[list[Any]]]]:
     """Emits a loop over the widest vectors, then a branch for each remainder that the length may have.
 
-    Inside each, yields its size and its vectors, each as an address in every array. The last array sets the length.
+    Inside each, yields its size and its vectors, each as its address in every array.
     """
     arrays = [
         context.make_array(kind)(context, builder, value) for kind, value in zip(kinds, values, strict=True)
