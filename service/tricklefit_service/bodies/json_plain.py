@@ -3,9 +3,10 @@
 They return None for anything else. That goes to json_rows.py, which takes it row by row and names the fault.
 """
 
-import threading
 from array import array
+from collections import deque
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -26,27 +27,27 @@ Fields = dict[str, Sequence[Any]]
 # No other thread runs during one pass over a list, and a short one stays in the processor's cache.
 _ROWS_AT_ONCE = 1024
 _PLAIN_FIELDS = {True: ({"x", "y"},), False: ({"x"}, {"x", "id"})}
-# A parser keeps buffers several times the size of its largest document.
-_LARGEST_FOR_A_KEPT_PARSER = 16 << 20
 _NOT_PLAIN = (ValueError, TypeError, LookupError, RuntimeError, Invalid)
 _NUMBER_TYPES = {float, int, bool, type(None)}
-
-
-class _Parsers(threading.local):
-    def __init__(self) -> None:
-        self.parser = simdjson.Parser()
-
-
-_PARSERS = _Parsers()
+# A parser keeps its buffers. Fresh ones would double its time, but they take about 24 bytes for each value.
+_SPARE_PARSERS: deque[simdjson.Parser] = deque(maxlen=2)
+_MOST_VALUES_FOR_A_SPARE = 1 << 21
 
 
 def read_matrix(body: bytes, columns: Columns, *, labelled: bool) -> Parsed | None:
     """`{"x": [[numbers], ...], "y": [...]}`, without making a Python float of any feature."""
-    parser = _PARSERS.parser if len(body) <= _LARGEST_FOR_A_KEPT_PARSER else simdjson.Parser()
-    try:
-        return _matrix(parser.parse(body), body, columns, labelled)
-    except _NOT_PLAIN:
+    if body.startswith(b"["):
         return None
+    try:
+        parser = _SPARE_PARSERS.pop()
+    except IndexError:
+        parser = simdjson.Parser()
+    parsed = None
+    with suppress(*_NOT_PLAIN):
+        parsed = _matrix(parser.parse(body), body, columns, labelled)
+    if (parsed.batch.numbers.size if parsed else len(body)) <= _MOST_VALUES_FOR_A_SPARE:
+        _SPARE_PARSERS.append(parser)
+    return parsed
 
 
 def read_lines(lines: Sequence[bytes], columns: Columns, *, labelled: bool) -> Parsed | None:
