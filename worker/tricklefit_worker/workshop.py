@@ -16,7 +16,7 @@ from tricklefit.store.replica import PYTHON_BYTES_A_MODEL, Replica
 
 Result = TypeVar("Result")
 
-TURNS_AT_ONCE = 32
+TURNS_AT_ONCE = 8
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Workshop:
         self.stopping = asyncio.Event()
         self.seats = asyncio.Semaphore(TURNS_AT_ONCE)
         """First come, first served, which is what makes the worker fair between models."""
-        self._threads = ThreadPoolExecutor(8, "learn")
+        self._threads = ThreadPoolExecutor(TURNS_AT_ONCE, "learn")
         self._fit_thread = ThreadPoolExecutor(1, "fit")
         self._copies: dict[ModelRef, Copy] = {}
         self._copied_bytes = 0
