@@ -17,6 +17,7 @@ from tricklefit.core.compiled import (
     Vector,
     inline,
 )
+from tricklefit.core.simd import fetch_soon
 
 # A feature's source is `KINDS * column + kind`; for a cross, `column` is the cross's number.
 CATEGORY, WORDS, CHARS, CROSS = range(4)
@@ -60,6 +61,8 @@ class Scratch(NamedTuple):
     cell_starts: Counts
     boundaries: Indices
     seen: Hashes
+    cell_keys: Hashes
+    gram_keys: Hashes
 
 
 @inline
@@ -82,6 +85,15 @@ def _slot(lexicon: Lexicon, key: np.uint64) -> int:
     while lexicon.slots[slot] and lexicon.keys[lexicon.slots[slot] - 1] != key:
         slot = (slot + 1) & (len(lexicon.slots) - 1)
     return slot
+
+
+@inline
+def _look_ahead(lexicon: Lexicon, keys: Hashes) -> None:
+    """Finding a feature misses the cache twice. This way the misses of many features overlap."""
+    for place in range(len(keys)):
+        fetch_soon(lexicon.slots, _home(keys[place], lexicon.salt, len(lexicon.slots)))
+    for place in range(len(keys)):
+        fetch_soon(lexicon.keys, lexicon.slots[_home(keys[place], lexicon.salt, len(lexicon.slots))] - 1)
 
 
 @Kernel
@@ -154,12 +166,15 @@ def _grams(
 
     first, distinct = count, 0
     for size in range(shortest, longest + 1):
-        for unit in range(units - size + 1):
-            name = text[boundaries[unit] + words : boundaries[unit + size]]
-            key = _key(source, name)
-            if _is_new(seen, key, lexicon.salt):
+        keys = scratch.gram_keys[: max(units - size + 1, 0)]
+        for unit in range(len(keys)):
+            keys[unit] = _key(source, text[boundaries[unit] + words : boundaries[unit + size]])
+        _look_ahead(lexicon, keys)
+        for unit in range(len(keys)):
+            if _is_new(seen, keys[unit], lexicon.salt):
                 distinct += 1
-                count = _emit(out, count, _feature(lexicon, key, source, name, grow))
+                name = text[boundaries[unit] + words : boundaries[unit + size]]
+                count = _emit(out, count, _feature(lexicon, keys[unit], source, name, grow))
     for place in range(first, count):
         out.values[place] = 1.0 / math.sqrt(distinct)
     return count
@@ -207,6 +222,11 @@ def encode_rows(
         cell_starts[0] = cell_starts[columns]
         for column in range(columns):
             cell_starts[column + 1] = cell_starts[column] + lengths[row, column]
+            if not is_text[column]:
+                cell = chars[cell_starts[column] : cell_starts[column + 1]]
+                scratch.cell_keys[column] = _key(KINDS * column + CATEGORY, cell)
+        _look_ahead(lexicon, scratch.cell_keys)
+        for column in range(columns):
             cell = chars[cell_starts[column] : cell_starts[column + 1]]
             if len(cell) and is_text[column]:
                 text = scratch.text[: len(cell) + 2]
@@ -216,8 +236,8 @@ def encode_rows(
                 for kind in range(WORDS, CHARS + 1):
                     count = _grams(lexicon, KINDS * column + kind, text, scratch, out, count, grow)
             elif len(cell):
-                source = KINDS * column + CATEGORY
-                count = _emit(out, count, _feature(lexicon, _key(source, cell), source, cell, grow))
+                key, source = scratch.cell_keys[column], KINDS * column + CATEGORY
+                count = _emit(out, count, _feature(lexicon, key, source, cell, grow))
         for cross in range(len(crosses)):
             name, source = scratch.text[: _join(crosses[cross], chars, scratch)], KINDS * cross + CROSS
             if len(name):

@@ -53,12 +53,11 @@ def _load_numbers(builder: Any, address: Any) -> Any:
     return builder.select(builder.fcmp_ordered("ord", numbers, numbers), numbers, numbers.type(None))
 
 
-def _prefetch(builder: Any, address: Any, size: int) -> None:
-    """Asks for the rows that follow, which the processor would not while it is busy with this one."""
+def _prefetch(builder: Any, address: Any, offsets: range) -> None:
     start = builder.bitcast(address, ir.IntType(8).as_pointer())
     kind = ir.FunctionType(ir.VoidType(), [start.type, _LANE, _LANE, _LANE])
     prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    for offset in range(_AHEAD_BYTES, _AHEAD_BYTES + size, _CACHE_LINE):
+    for offset in offsets:
         builder.call(prefetch, [builder.gep(start, [_LANE(offset)]), _LANE(0), _LANE(3), _LANE(1)])
 
 
@@ -96,7 +95,8 @@ def _emit_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
 
     for size, vectors in _steps(context, builder, kinds, arrays):
         if len(arrays) == 2 and size > 1:
-            _prefetch(builder, vectors[0][-1], 8 * size)
+            # The rows that follow, which the processor would not ask for while it is busy with this one.
+            _prefetch(builder, vectors[0][-1], range(_AHEAD_BYTES, _AHEAD_BYTES + 8 * size, _CACHE_LINE))
         if size == _WIDEST:
             builder.store(_multiply_add(builder, *factors(vectors[0]), builder.load(wide)), wide)
         else:
@@ -136,6 +136,15 @@ def _fused(_: Any, left: Any, right: Any, total: Any) -> Any:
     return types.float64(types.float64, types.float64, types.float64), emit
 
 
+def _fetch_soon(_: Any, array: Any, place: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        _prefetch(builder, builder.gep(data, [arguments[1]]), range(1))
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), emit
+
+
 def _dot(_: Any, weights: Any, numbers: Any, start: Any) -> Any:
     return types.float64(weights, numbers, types.float64), _emit_sum
 
@@ -157,5 +166,7 @@ add_scaled = cast(Callable[[Vector, InputVector, float], None], intrinsic(_add_s
 """weights += factor·numbers"""
 multiply_add = cast(Callable[[float, float, float], float], intrinsic(_fused))
 """left·right + total, in one instruction where the processor has it."""
+fetch_soon = cast(Callable[[Any, int], None], intrinsic(_fetch_soon))
+"""Starts to bring an item of a vector into the cache. Any place is safe."""
 one_number = cast(Callable[[], Vector], intrinsic(_one_number))
 """A vector that the compiler can keep in a register. It lasts until the calling function returns."""

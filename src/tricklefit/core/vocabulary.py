@@ -59,6 +59,8 @@ class Vocabulary:
             np.zeros(len(self._is_text) + 1, np.int64),
             np.empty(row_bytes + 1, np.int32),
             np.empty(slots, np.uint64),
+            np.zeros(len(self._is_text), np.uint64),
+            np.empty(row_bytes, np.uint64),
         )
         out = Encoded(
             np.zeros(len(batch) + 1, np.int64), np.empty(batch_features, np.int32), np.empty(batch_features)
