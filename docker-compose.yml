@@ -28,7 +28,7 @@ services:
       --appendfsync, always,
       --maxmemory-policy, noeviction,
       --save, "",
-      --auto-aof-rewrite-min-size, 384mb,
+      --auto-aof-rewrite-min-size, 256mb,
       --rdbcompression, "no",
       --maxmemory, "${TRICKLEFIT_REDIS_MEMORY:-2gb}",
     ]

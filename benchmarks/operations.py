@@ -61,7 +61,8 @@ def _peak_megabytes(stack: Stack, gigabytes: float) -> dict[str, float]:
 
 
 def _idle_percent(stack: Stack, seconds: float = 10) -> float:
-    time.sleep(2)
+    # The API fetches the last changes of many models at leisure.
+    time.sleep(25)
     before = sum(stack.cpu_seconds().values())
     time.sleep(seconds)
     return 100 * (sum(stack.cpu_seconds().values()) - before) / seconds

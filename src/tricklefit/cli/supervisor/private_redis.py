@@ -23,7 +23,7 @@ DURABLE_CONFIG = {
     "save": "",
     # Every sample passes through the log, so Redis's default of 64 MB would fork several times a second in a
     # bulk load. A larger size makes a restart slower; docs/operations.md has the figures.
-    "auto-aof-rewrite-min-size": "384mb",
+    "auto-aof-rewrite-min-size": "256mb",
     # Packed floats do not compress, and trying slows each rewrite of the log.
     "rdbcompression": "no",
 }
