@@ -13,7 +13,7 @@ from tricklefit.settings import Settings
 from tricklefit.store.connection import Connection
 from tricklefit_worker.scheduler import Scheduler
 
-_NICENESS = 10
+_NICENESS = 5
 
 log = logging.getLogger(__name__)
 

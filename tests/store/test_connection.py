@@ -1,0 +1,51 @@
+"""Commands that share a round trip to a real Redis keep their own fates."""
+
+import asyncio
+
+import pytest
+
+from tricklefit.errors import Unavailable
+from tricklefit.store.connection import Connection
+
+
+@pytest.fixture
+def with_connection(redis_url):
+    async def run(scenario):
+        connection = Connection(redis_url)
+        try:
+            await connection.check()
+            return await scenario(connection)
+        finally:
+            await connection.close()
+
+    return lambda scenario: asyncio.run(run(scenario))
+
+
+def test_many_commands_take_few_reads_and_get_their_own_replies(with_connection):
+    async def scenario(connection):
+        async def reads():
+            info = await connection._servers.primaries[0].info("stats")
+            return info["total_reads_processed"]
+
+        before = await reads()
+        replies = await asyncio.gather(*(connection.run("INCRBY", f"{{a}}{n}", n) for n in range(200)))
+        assert replies == list(range(200))
+        assert await reads() - before < 20
+
+    with_connection(scenario)
+
+
+def test_a_refused_unsendable_or_abandoned_command_spoils_no_other(with_connection):
+    async def scenario(connection):
+        await connection.run("SET", "text", "a")
+        commands = [("INCR", "text"), ("GET", "\ud800"), ("INCRBY", "left", 5), ("GET", "text")]
+        tasks = [asyncio.create_task(connection.run(*command)) for command in commands]
+        await asyncio.sleep(0)
+        tasks[2].cancel()
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    refused, unsendable, abandoned, answered = with_connection(scenario)
+    assert isinstance(refused, Unavailable) and "not an integer" in refused.detail
+    assert isinstance(unsendable, UnicodeError)
+    assert isinstance(abandoned, asyncio.CancelledError)
+    assert answered == b"a"
