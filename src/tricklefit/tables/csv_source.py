@@ -20,7 +20,8 @@ from tricklefit.tables.faults import Faults
 from tricklefit.tables.layout import find_layout
 from tricklefit.tables.records import Records, as_utf8, count_lines
 
-_BLOCK_BYTES = limits.MIB
+# The library makes an array for each column of each block, so a wide table needs larger blocks.
+_BLOCK_BYTES_A_COLUMN = 20 << 10
 # Past this the body is refused even with `on_error=skip`, since each costs a call into Python.
 _MOST_RAGGED_ROWS = 100_000
 _TOTALS = re.compile(rb'"?(grand total|totals?|sum):?"?[,;\t|]', re.IGNORECASE)
@@ -147,12 +148,13 @@ class CsvSource:
     def _parse(
         self, data: pa.Buffer, places: Sequence[int], on_ragged: Any = None, **convert: Any
     ) -> pa.Table:
+        block = min(max(_BLOCK_BYTES_A_COLUMN * len(self.names), limits.MIB), limits.LINE_BYTES)
         return csv.read_csv(
             pa.BufferReader(data),
             csv.ReadOptions(
                 # Ragged rows are numbered only without threads. A row may be longer than a small block.
-                use_threads=on_ragged is None and data.size > 2 * _BLOCK_BYTES,
-                block_size=_BLOCK_BYTES if on_ragged is None else limits.LINE_BYTES,
+                use_threads=on_ragged is None and data.size > 2 * block,
+                block_size=block if on_ragged is None else limits.LINE_BYTES,
                 column_names=[str(place) for place in range(len(self.names))],
             ),
             csv.ParseOptions(
