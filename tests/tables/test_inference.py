@@ -33,6 +33,13 @@ def test_each_column_gets_a_type_or_a_reason(media_type):
         "day": ([datetime.date(2024, 1, 1 + row % 28) for row in ROWS], "dates or times"),
         "seen": ([f"{1 + row % 28}/01/2024 9:30" for row in ROWS], "dates or times"),
         "timestamp": ([1_700_000_000 + row for row in ROWS], "dates or times"),
+        "created_at": ([1_700_000_000_000 + row for row in ROWS], "dates or times"),
+        "waited": ([f"{row} days 01:02:03" for row in ROWS], "dates or times"),
+        "lap_time": ([60.5 + row for row in ROWS], "number"),
+        "order_no": ([5000 + row for row in ROWS], "an id for each row"),
+        "floor_no": ([row % 9 for row in ROWS], "number"),
+        "email": ([f"{'a' * row}x@example.com" for row in ROWS], "an id for each row"),
+        "active": ([True, False] * 30, "category"),
         "nothing": (pa.nulls(60), "no values"),
         "shop_id": ([row % 5 for row in ROWS], "category"),
         "zip": ([f"0{row % 9}123" for row in ROWS], "category"),
@@ -54,6 +61,7 @@ def test_each_column_gets_a_type_or_a_reason(media_type):
     [
         ([1, 0, 1], "binary", [0, 1]),
         (["1.0", "-1.0"], "binary", [-1, 1]),
+        ([0, 1, "NA", 1, 0, "oops"], "binary", [0, 1]),
         ([0, 0], "binary", None),
         (["true", "false"], "binary", ["false", "true"]),
         (["fraud", "not fraud"], "binary", ["not fraud", "fraud"]),
@@ -86,6 +94,28 @@ def test_labels_are_followed_through_later_parts():
     parts = with_labels("a" * 9)
     parts.add(b"a,y\n" + b"1,a\n1,a\n1,b\n1,b\n1,c\n")
     assert (parts.inspection().task, parts.inspection().sorted_by_label) == ("multiclass", True)
+
+
+def test_a_column_is_judged_by_its_values_however_few_and_late():
+    found = survey("rare,marked,late,y\n" + ",NaN,,a\n" * 7001 + "1,2,,b\n" + ",NaN,,a\n" * 7000)
+    found.add(b"rare,marked,late,y\n ?,3,red,a\n")
+    assert found.inspection().features == {"rare": "number", "marked": "number", "late": "category"}
+    assert found.inspection().missing == ["?", "NaN"]
+
+
+def test_markers_count_only_in_columns_of_numbers():
+    table = survey("a,plan,y\n1,None,2.5\nNA,pro,1.5\n")
+    assert table.inspection().missing == ["NA"]
+    assert table.inspection({"a": "category"}).missing == []
+
+
+def test_amounts_and_missing_labels_are_pointed_out():
+    found = survey('share,price,y\n5%,"$1,200.50",yes\n7.5%,$3,no\n1%,$4,NA\n').inspection()
+    assert [column.warning for column in found.columns] == [
+        "values such as '5%' count as words; remove the unit to make them numbers",
+        "values such as '$1,200.50' count as words; remove the unit to make them numbers",
+        "'NA' counts as a class, not as a missing label",
+    ]
 
 
 @pytest.mark.parametrize(

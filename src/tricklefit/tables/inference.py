@@ -15,8 +15,20 @@ from tricklefit.schema import FeatureType, InspectOptions, Task
 from tricklefit.tables.binding import bind
 from tricklefit.tables.cells import Budget, is_readable, plain
 from tricklefit.tables.csv_source import CsvSource
-from tricklefit.tables.guessing import DATES, Guess, filled, guess, look_alikes, markers_among_numbers
-from tricklefit.tables.reading import open_table
+from tricklefit.tables.faults import Faults
+from tricklefit.tables.guessing import (
+    DATES,
+    Guess,
+    are_numbers,
+    caution,
+    filled,
+    guess,
+    markers_in,
+    may_hold_markers,
+    unmarked,
+)
+from tricklefit.tables.numbers import ANY_NUMBER
+from tricklefit.tables.reading import Source, open_table
 from tricklefit.values import Label, key_of
 
 _ROWS_SAMPLED, _CELLS_SAMPLED = 5000, 200_000
@@ -30,6 +42,8 @@ class LabelSurvey:
 
     def __init__(self) -> None:
         self.rows = 0
+        self.is_settled = False
+        """The rows are clearly not sorted by label, so more of them would tell nothing new about that."""
         self._runs = 0
         self._last: str | None = None
         self._spellings: dict[str, Label] = {}
@@ -48,21 +62,27 @@ class LabelSurvey:
             places = np.unique(np.array(keys, object), return_inverse=True)[1][encoded.indices.to_numpy()]
             self._runs += int(np.count_nonzero(np.diff(places))) + (keys[0] != self._last)
             self._last = keys[encoded.indices[-1].as_py()]
+        self.is_settled |= self.classes > limits.CLASSES or self._runs > 1.25 * self.classes + 20
+
+    @property
+    def classes(self) -> int:
+        return len(self._spellings)
 
     @property
     def is_sorted(self) -> bool:
         """Each class comes in one run, or nearly. A classroom table of a few rows keeps its order."""
-        classes = len(self._spellings)
-        return classes > 1 and self._runs <= 1.25 * classes and self.rows >= 4 * classes
+        in_runs = not self.is_settled and self._runs <= 1.25 * self.classes
+        return in_runs and self.classes > 1 and self.rows >= 4 * self.classes
 
-    @property
-    def is_settled(self) -> bool:
-        """The rows are clearly not sorted by label, so more of them would tell nothing new."""
-        classes = len(self._spellings)
-        return classes > limits.CLASSES or self._runs > 1.25 * classes + 20
+    def _keys(self, numeric: bool) -> list[str]:
+        """A stray word among numbers is a bad row, and has no say in the task."""
+        keys = pa.array(self._spellings, pa.string())
+        return list(
+            (keys.filter(pc.match_substring_regex(keys, ANY_NUMBER)) if numeric else keys).to_pylist()
+        )
 
     def task(self, numeric: bool) -> Task:
-        keys = set(self._spellings)
+        keys = set(self._keys(numeric))
         if keys <= {"0", "1"} or keys <= {"-1", "1"}:
             return "binary"
         whole = all(map(_WHOLE.fullmatch, keys))
@@ -70,11 +90,13 @@ class LabelSurvey:
             return "regression"
         return "binary" if len(keys) == 2 else "multiclass"
 
-    def two_classes(self) -> list[Label] | None:
+    def two_classes(self, numeric: bool) -> list[Label] | None:
         """[negative, positive]"""
-        labels = {
-            key: int(key) if _WHOLE.fullmatch(key) and str(label).startswith(key) else label
-            for key, label in self._spellings.items()
+        labels = {key: self._spellings[key] for key in self._keys(numeric)}
+        labels |= {
+            key: int(key)
+            for key, label in labels.items()
+            if _WHOLE.fullmatch(key) and str(label).startswith(key)
         }
         if len(labels) != 2:
             return [-1, 1] if "-1" in labels else None
@@ -84,10 +106,12 @@ class LabelSurvey:
 
 
 class Survey:
-    """Columns are judged from the first part of a table, and labels from every part that is added."""
+    """Follows a table through its parts. A column's type is judged from the first part that has values for it."""
 
-    def __init__(self, body: bytes, media_type: str, options: InspectOptions) -> None:
-        self._media_type = media_type
+    def __init__(
+        self, body: bytes, media_type: str, options: InspectOptions, labels_only: bool = False
+    ) -> None:
+        self._media_type, self._options = media_type, options
         source = open_table(body, media_type, options, [] if options.target is None else [options.target])
         self._names, self._types = source.names, source.types
         self._untyped = isinstance(source, CsvSource)
@@ -96,34 +120,52 @@ class Survey:
             raise Invalid("the table has no columns", code="empty_table")
         target = self._names[named[-1]] if options.target is None else options.target
         self._target = bind(self._names, [target], target)[target]
-        self._options = options
-        places = [place for place in named if is_readable(self._types[place]) or place == self._target]
-        table, faults = source.read(places)
-        if 2 * faults.count > table.num_rows:
+        self._readable = [place for place in named if is_readable(self._types[place])]
+
+        self.rows = 0
+        self.labels = LabelSurvey()
+        self._samples: dict[int, pa.Array] = {}
+        self._markers: dict[int, set[str]] = {place: set() for place in named}
+        faults = self._read(source, body, labels_only)
+        if 2 * faults.count > self.rows:
             raise faults.first(1)[0]
 
-        self.rows: int = table.num_rows
-        self.labels = LabelSurvey()
-        self._add_labels(table.column(places.index(self._target)))
-        most = min(_ROWS_SAMPLED, max(50, _CELLS_SAMPLED // len(places)))
-        sampled = np.linspace(0, self.rows - 1, min(most, self.rows)).astype(np.intp)
-        budget = Budget()
-        self._samples: dict[int, pa.Array] = {}
-        for place, cells in zip(places, table.columns, strict=True):
-            # Bytes that are not text can be neither a feature nor shown.
-            with suppress(Invalid):
-                self._samples[place] = filled(plain(cells, self._names[place], budget).take(sampled))
-
-    def add(self, body: bytes) -> None:
+    def add(self, body: bytes, labels_only: bool = False) -> None:
         """A later part, under the same header."""
         source = open_table(body, self._media_type, self._options, [name for name in self._names if name])
-        table, _ = source.read([self._target])
-        self.rows += table.num_rows
-        self._add_labels(table.column(0))
+        self._read(source, body, labels_only)
 
-    def _add_labels(self, cells: pa.ChunkedArray) -> None:
-        values = filled(plain(cells, self._names[self._target], Budget()))
-        self.labels.add(values.filter(pc.is_finite(values)) if pa.types.is_floating(values.type) else values)
+    def _read(self, source: Source, body: bytes, labels_only: bool) -> Faults:
+        columns = [] if labels_only else self._readable
+        unjudged = [place for place in columns if not len(self._samples.get(place, ()))]
+        searched = columns if self._untyped and may_hold_markers(body) else []
+        places = sorted({self._target, *unjudged, *searched})
+        table, faults = source.read(places)
+        cells = dict(zip(places, table.columns, strict=True))
+        self.rows += table.num_rows
+
+        labels = filled(plain(cells[self._target], self._names[self._target], Budget()))
+        self.labels.add(labels.filter(pc.is_finite(labels)) if pa.types.is_floating(labels.type) else labels)
+        if searched:
+            for place, markers in zip(
+                searched, markers_in([cells[place] for place in searched]), strict=True
+            ):
+                self._markers[place] |= markers
+        budget = Budget()
+        for place in unjudged:
+            # Bytes that are not text can be neither a feature nor shown.
+            with suppress(Invalid):
+                self._sample(place, filled(plain(cells[place], self._names[place], budget)))
+        return faults
+
+    def _sample(self, place: int, values: pa.Array) -> None:
+        """Taken among the cells that have a value, since a column may be nearly empty."""
+        if self._markers[place]:
+            values = unmarked(values)
+        most = min(_ROWS_SAMPLED, max(50, _CELLS_SAMPLED // len(self._readable)))
+        if len(values) > most:
+            values = values.take(np.linspace(0, len(values) - 1, most).astype(np.intp))
+        self._samples[place] = values
 
     def inspection(
         self, types: Mapping[str, FeatureType] = {}, ignore: Sequence[str] = (), task: Task | None = None
@@ -142,15 +184,16 @@ class Survey:
             place: stated.get(place) or self._guess(place) for place, name in enumerate(self._names) if name
         }
 
-        target_markers = markers_among_numbers(self._samples[self._target], self._untyped)
-        task = task or self.labels.task(numeric=target_markers is not None)
-        markers = [marker for found in guesses.values() for marker in found.missing]
+        numeric = are_numbers(self._samples[self._target], self._untyped)
+        task = task or self.labels.task(numeric)
+        numbers = [place for place, found in guesses.items() if found.type == "number"]
+        numbers += [self._target] if task == "regression" else []
         return Inspection(
-            columns=[self._described(place, found) for place, found in guesses.items()],
+            columns=[self._described(place, found, task) for place, found in guesses.items()],
             target=target,
             task=task,
-            classes=self.labels.two_classes() if task == "binary" else None,
-            missing=sorted({*markers, *((target_markers or ()) if task == "regression" else ())}),
+            classes=self.labels.two_classes(numeric) if task == "binary" else None,
+            missing=sorted({marker for place in numbers for marker in self._markers[place]}),
             rows=self.rows,
             sorted_by_label=task != "regression" and self.labels.is_sorted,
         )
@@ -161,16 +204,18 @@ class Survey:
         kind = self._types[place]
         return Guess(left_out=DATES if pa.types.is_temporal(kind) else f"values of the type {kind}")
 
-    def _described(self, place: int, found: Guess) -> InspectedColumn:
-        examples = self._samples[place].unique()[:3].to_pylist() if place in self._samples else []
-        is_keyed = place in self._samples and (found.type == "category" or place == self._target)
-        twins = look_alikes(self._samples[place]) if is_keyed else None
+    def _described(self, place: int, found: Guess, task: Task) -> InspectedColumn:
+        values = self._samples.get(place, pa.nulls(0))
+        is_classes = place == self._target and task != "regression"
+        warning = caution(values) if is_classes or found.type == "category" else None
+        if is_classes and task == "multiclass" and self._markers[place]:
+            warning = f"{shown(min(self._markers[place]))} counts as a class, not as a missing label"
         return InspectedColumn(
             name=self._names[place],
             type=found.type,
             left_out=found.left_out,
-            examples=[str(value)[:80] for value in examples],
-            warning=twins and f"{shown(twins[0])} and {shown(twins[1])} count as different values",
+            examples=[str(value)[:80] for value in values.unique()[:3].to_pylist()],
+            warning=warning,
         )
 
     def _refuse_numbers_as_names(self) -> None:
@@ -179,6 +224,6 @@ class Survey:
         # Names such as wavelengths are numbers too; naming the target says that they are meant.
         if not self._untyped or counted or self._options.target is not None:
             return
-        if markers_among_numbers(pa.array(names), untyped=True) is not None:
+        if are_numbers(pa.array(names), untyped=True):
             detail = f"the first row, {shown(names)}, holds numbers; add a header line, or name the target"
             raise Invalid(detail, code="no_header")
