@@ -56,6 +56,17 @@ def test_users_text_stays_text(run, name):
     assert float(rows[0]["probability1"]) > float(rows[0]["probability2"])
 
 
+def test_labels_and_ids_come_back_as_they_went_in(run, name):
+    labels = ['say "hi"', "a,b", "two\nlines", "null", "é", "007"]
+    out = io.StringIO()
+    csv.writer(out).writerows([["key", "c", "y"], *[[label, label, label] for label in labels] * 9])
+    run("learn", name, "-", "--ignore", "key", stdin=out.getvalue())
+    rows = rows_of(run("predict", name, "-", "--id", "key", stdin=out.getvalue()))
+    assert [row["id"] for row in rows] == [row["y"] for row in rows] == labels * 9
+    exact = run("predict", name, "-", "--json", stdin=out.getvalue()).stdout.splitlines()
+    assert [float(row["score"]) for row in rows] == [json.loads(line)["score"] for line in exact]
+
+
 def test_only_what_a_spreadsheet_would_run_is_marked():
     for text in ("-1", "+", "-", "=", "-1.5e3", "@home", "-ve", "a=b"):
         assert inert(text) == text

@@ -97,6 +97,23 @@ def test_a_bad_row_stops_the_run_which_goes_on_once_it_is_mended(run, name, mode
     assert model.info().learned == 300
 
 
+def test_a_reset_ends_an_interrupted_run(run, name, model, small_pieces):
+    save([*ROWS[:250], "oops,1,a\n", *ROWS[251:]])
+    run("learn", name, "data.csv", code=1)
+    run("reset", name)
+    save(ROWS)
+    assert "Resuming" not in run("learn", name, "data.csv").stderr
+    assert model.info().metrics.samples == 300
+
+
+def test_a_new_model_fits_what_first_shows_late_in_the_file(run, name, model, small_pieces):
+    Path("data.csv").write_text("r,p,q,y\n" + "".join(f",{row}" for row in ROWS) + "5,NA,1,c\n")
+    run("learn", name, "data.csv")
+    info = model.info()
+    assert (list(info.features), info.task, info.missing) == (["r", "p", "q"], "multiclass", ["NA"])
+    assert info.learned == 301
+
+
 def test_bad_rows_can_be_left_out(run, name, small_pieces):
     save([*ROWS[:250], "1,1\n", *ROWS[251:]])
     result = run("learn", name, "data.csv", "--on-error", "skip")
@@ -113,6 +130,8 @@ def test_bad_rows_can_be_left_out(run, name, small_pieces):
         (b"id,y\n1,a\n2,b\n", "no column to learn from"),
         (b"p,y\n", "no rows"),
         (b"", "empty"),
+        (b'[{"p": 1, "y": 2}]', "one sample a line"),
+        (b'{"p": 1, "y": 2}\n', "one sample a line"),
         (b"PK\x03\x04", "save the sheet as CSV"),
         (b"PAR1\x15 cut short", "not valid Parquet"),
     ],
@@ -121,6 +140,11 @@ def test_a_file_that_cannot_be_learned_says_why_and_leaves_no_model(run, name, m
     assert message in run("learn", name, "-", stdin=content, code=1).stderr
     with pytest.raises(NotFound):
         model.info()
+
+
+def test_a_binary_rule_refuses_three_labels(run, name):
+    refused = run("learn", name, "-", "--rule", "perceptron", stdin="p,y\n1,a\n2,b\n3,c\n", code=1)
+    assert refused.stderr.startswith("Error: the column 'y' has more than two labels")
 
 
 def test_ndjson_goes_to_an_existing_model(run, name, model):

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.tables.bodies import columns_of, write
-from tricklefit import media
+from tricklefit import limits, media
 from tricklefit.cli.files import shuffle
 from tricklefit.cli.files.opening import open_data
 from tricklefit.cli.files.text import CsvFile
@@ -46,6 +46,13 @@ def test_the_pieces_of_a_csv_hold_what_the_whole_does(lines, line_end, size):
     assert (rows, [fault["line"] for fault in faults]) == (expected, bad_lines)
     rows, faults = read(file.shuffled_pieces(size))
     assert (sorted(rows), sorted(fault["line"] for fault in faults)) == (sorted(expected), bad_lines)
+
+
+def test_a_line_is_found_when_counting_splits_a_crlf(monkeypatch):
+    text = b"n,c,y\r\n" + b"1,a,a\r\n" * 40 + b"x,a,a\r\n"
+    pieces = list(CsvFile(io.BytesIO(text), len(text), CsvOptions(), ["y"]).pieces(30))
+    monkeypatch.setattr(limits, "MIB", 6)
+    assert read(pieces)[1] == [{"line": 42}]
 
 
 @pytest.mark.parametrize(("size", "most_rows"), [(20, None), (33, None), (10_000, 7)])

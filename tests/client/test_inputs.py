@@ -2,22 +2,27 @@
 
 import math
 import threading
+from collections import namedtuple
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import sparse
 
 from tests.tables.bodies import write
 from tricklefit import Body, Invalid, media
-from tricklefit.client import bodies
+from tricklefit.client import bodies, inputs
+from tricklefit.client.model import prediction_batch
 
 X = np.random.default_rng(0).normal(size=(300, 2))
 X[5, 1] = math.nan
 Y = X[:, 0] * 3 + 1
 COLUMNS = {"b": X[:, 1], "a": X[:, 0], "t": Y}
 DICTS = [{"b": b, "a": a} for a, b in X.tolist()]
+RECORDS = [{**row, "t": label} for row, label in zip(DICTS, Y, strict=True)]
+Reversed = namedtuple("Reversed", ["b", "a"])
 
 
 def reused_buffer():
@@ -40,6 +45,13 @@ SHAPES = {
     "pandas without names": lambda model: model.learn(pd.DataFrame(X), pd.Series(Y)),
     "polars": lambda model: model.learn(pl.DataFrame(COLUMNS).drop("t"), pl.Series(Y)),
     "frames": lambda model: model.learn(pl.DataFrame(COLUMNS).iter_slices(70), target="t"),
+    "named tuples": lambda model: model.learn([Reversed(**row) for row in DICTS], Y),
+    "pandas rows": lambda model: model.learn((row for _, row in pd.DataFrame(DICTS).iterrows()), Y),
+    "record array": lambda model: model.learn(pd.DataFrame(COLUMNS).to_records(), target="t"),
+    "dicts with labels": lambda model: model.learn(RECORDS, target="t"),
+    "an iterator of those": lambda model: model.learn(iter(RECORDS), target="t"),
+    "mini-batches": lambda model: model.learn((X[at : at + 70], Y[at : at + 70]) for at in range(0, 300, 70)),
+    "labels as a frame": lambda model: model.learn(X, pl.DataFrame({"t": Y})),
     "arrow": lambda model: model.learn(pa.table(COLUMNS), target="t"),
     "parquet": lambda model: model.learn(
         Body(write(pa.table(COLUMNS), media.PARQUET), media.PARQUET), target="t"
@@ -50,6 +62,7 @@ SHAPES = {
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(bodies, "BATCH_BYTES", 2000)
+    monkeypatch.setattr(inputs, "_SMALL_ARRAY", 20)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -68,9 +81,53 @@ def test_predictions_come_back_in_order_for_every_shape(create):
     assert len(expected) == 300
     for rows in (X, DICTS, iter(DICTS), pd.DataFrame(COLUMNS), pl.DataFrame(COLUMNS)):
         assert model.predict(rows).y == expected
-    for row in (X[7], DICTS[7], tuple(X[7]), pd.Series(DICTS[7])):
+    for row in (X[7], DICTS[7], tuple(X[7]), pd.Series(DICTS[7]), Reversed(**DICTS[7])):
         assert model.predict(row).y == expected[7]
+    for rows in (X[:9], X[:9].astype(np.longdouble), np.ma.masked_invalid(X[:9])):
+        assert model.predict(rows).y == expected[:9]
     assert model.predict([]).y == model.predict(X[:0]).y == []
+
+
+@pytest.mark.parametrize("shape", [list, iter])
+def test_only_some_samples_need_a_weight(create, shape):
+    model = create(1, rule="perceptron")
+    model.learn(shape([([1], 1), ([1], -1, 5), {"x": {"x1": 1}, "y": 1, "weight": 2}]))
+    assert model.weights().weights == [1 - 5 + 2]
+    with pytest.raises(Invalid, match="wieght"):
+        model.learn(shape([{"x": [1], "y": 1, "wieght": 2}]))
+
+
+def test_a_feature_may_be_called_x(create):
+    model = create(["x", "z"], rule="perceptron")
+    model.learn({"x": [1], "z": [2], "t": [1]}, target="t")
+    assert model.predict({"x": [1, 0], "z": [0, 1]}).score == [2, 3]
+
+
+def test_pandas_bins_are_categories(create):
+    model = create({"age": "category"}, rule="adaline")
+    model.learn(pd.DataFrame({"age": pd.cut([5, 50, 500], [0, 18, 99])}), [1, 2, 3])
+    assert model.weights().features == ["age=(0, 18]", "age=(18, 99]"]
+
+
+@pytest.mark.parametrize("bad_rows", [0, 200])
+def test_learn_returns_once_learned_and_a_key_repeats_every_batch(create, bad_rows):
+    model, labels = create(["a", "b"], rule="adaline"), [None, *Y[1 : 300 - bad_rows], *[None] * bad_rows]
+    for _ in range(2):
+        reply = model.learn(X, labels, on_error="skip", idempotency_key="job")
+        assert reply.position == model.weights().position == model.info().accepted == 299 - bad_rows
+
+
+def test_predictions_for_many_classes_stay_within_the_services_limits(create, monkeypatch):
+    monkeypatch.setattr(bodies, "BATCH_BYTES", 1 << 22)
+    model = create(1, rule="multiclass_perceptron", classes=range(2000))
+    assert len(model.predict(np.ones((8001, 1))).y) == 8001
+    assert prediction_batch({"top_k": 1000}, "multiclass")[1] == 1000
+
+
+def test_explanations_of_long_texts_stay_within_the_services_limits(create, monkeypatch):
+    monkeypatch.setattr(bodies, "BATCH_BYTES", 1 << 22)
+    model = create({"body": "text"}, rule="perceptron")
+    assert len(model.predict([{"body": "word " * 1000}] * 250, explain=True).explanation) == 250
 
 
 def test_categories_and_gaps_in_frames(create):
@@ -114,12 +171,21 @@ def test_skipped_rows_are_counted_across_batches(create, shape, bad_label):
 
 
 @pytest.mark.parametrize(
-    "arguments", [(X, Y[:-1]), (X[:, :1], Y), (DICTS,), (X,), ("data.csv",), (DICTS, 1), ([object(), 1], 1)]
+    ("arguments", "target"),
+    [
+        *[(wrong, None) for wrong in [(X, Y[:-1]), (X[:, :1], Y), (DICTS,), (X,), ("data.csv",), (DICTS, 1)]],
+        (([object(), 1], 1), None),
+        ((sparse.csr_array(X), Y), None),
+        ((iter([pd.DataFrame(DICTS)] * 2), Y), None),
+        ((COLUMNS, Y), "t"),
+        ((DICTS,), "t"),
+        (({"a": [1], "b": [1, 2], "t": [1]},), "t"),
+    ],
 )
-def test_a_wrong_shape_is_refused_before_anything_is_queued(create, arguments):
+def test_a_wrong_shape_is_refused_before_anything_is_queued(create, arguments, target):
     model = create(["a", "b"], rule="adaline")
     with pytest.raises(Invalid):
-        model.learn(*arguments)
+        model.learn(*arguments, target=target)
     assert model.info().accepted == 0
 
 

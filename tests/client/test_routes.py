@@ -60,6 +60,7 @@ def test_late_labels(create):
     reply = model.label({"one": 1, "two": 0, 3: 1, "four": 1})
     assert [result.status for result in reply.results] == ["accepted", "accepted", "accepted", "unknown"]
     assert model.info().learned == 3
+    assert model.label(pd.Series({"one": 1})).results[0].status == "repeated"
 
 
 def test_inspect(client):

@@ -68,7 +68,7 @@ class Journal:
 
     def finish(self) -> None:
         """The next run of this file is a new pass."""
-        self._path.unlink()
+        self._path.unlink(missing_ok=True)
 
     def _append(self, line: str, durable: bool = False) -> None:
         with self._path.open("a") as file:
@@ -77,10 +77,20 @@ class Journal:
                 os.fsync(file.fileno())
 
 
+def _prefix(model_id: str) -> str:
+    return f"learn-{digest(model_id.encode())}"
+
+
+def forget_runs(model_id: str) -> None:
+    """For a model that has forgotten their rows: resuming would leave those rows out."""
+    for path in user_state_path("tricklefit").glob(f"{_prefix(model_id)}-*.run"):
+        path.unlink(missing_ok=True)
+
+
 @contextmanager
 def open_journal(model_id: str, source: str, restart: bool) -> Iterator[Journal]:
     folder = user_state_path("tricklefit", ensure_exists=True)
-    path = folder / f"learn-{digest(os.fsencode(f'{model_id} {source}'))}"
+    path = folder / f"{_prefix(model_id)}-{digest(os.fsencode(source))}.run"
     lock = FileLock(path.with_suffix(".lock"), timeout=0)
     try:
         lock.acquire()

@@ -85,17 +85,18 @@ def fit(
     **options: Any,
 ) -> None:
     """Run epochs over a file until the rule converges."""
-    from tricklefit.cli.files.opening import locate_rejected, located_in, whole
+    from tricklefit.cli.files.opening import whole
     from tricklefit.cli.training import training
+    from tricklefit.client.places import locate_rejected
 
     fitting = {option: options.pop(option) for option in ("max_epochs", "tolerance", "trace", "on_error")}
     with training(client, name, path, target, weight, options) as run:
         # A trace is for following the file's rows by hand.
         if shuffle := run.sorted_by_label and not keep_order and not fitting["trace"]:
             note("The file is sorted by label, so its rows are shuffled; --keep-order prevents that.")
-        with located_in(piece := whole(run.data)), progress("Fitting"):
+        with whole(run.data) as piece, progress("Fitting"):
             result = run.model.fit(piece.body, target=target, weight=weight, shuffle=shuffle, **fitting)
-    locate_rejected(result, piece)
+        locate_rejected(result, piece.locate)
     print_notes(result, columns=not run.inferred)
     if as_json:
         print_json(result)

@@ -59,9 +59,15 @@ def restore(client: "Client", name: str, snapshot_id: str, as_json: bool) -> Non
 @with_client
 def reset(client: "Client", name: str, yes: bool, as_json: bool) -> None:
     """Make a model forget all that it has learned."""
+    from tricklefit.cli.journal import forget_runs
+
+    model = client.model(name)
+    model_id = model.info().id
     if not yes and sys.stdin.isatty():
         click.confirm(f"Make {name!r} forget all that it has learned?", abort=True, err=True)
-    report(client.model(name).reset(), as_json, f"Reset {name!r}.")
+    queued = model.reset()
+    forget_runs(model_id)
+    report(queued, as_json, f"Reset {name!r}.")
 
 
 @click.command()

@@ -18,7 +18,7 @@ Command = Callable[..., Any]
 _FLAGS = [
     (re.compile(r"the option (target|decimal|encoding|separator)\b"), r"--\1"),
     (re.compile(r'create the model with "missing": \[(".*")\]$'), r"create the model with --missing \1"),
-    (re.compile(r'with "classes": \[(.*), (.*)\]$'), r"with --classes \1,\2"),
+    (re.compile(r'with "classes": \[(.*), (.*)\]$'), r"with --classes \1,\2 or --task multiclass"),
 ]
 
 

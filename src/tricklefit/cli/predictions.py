@@ -1,17 +1,19 @@
 """Predictions written as CSV or as JSON lines."""
 
-import csv
-import io
 import json
 import re
 import sys
 from typing import Any
+
+import orjson
 
 from tricklefit.cli.terminal import harmless
 from tricklefit.replies import Prediction
 
 # A sign or @ starts a formula too, but one that is harmless without a call or a link. So -1 stays -1.
 _FORMULA = re.compile(r"\s*(=.|[-+@].*[(|!])", re.DOTALL)
+_NEEDS_QUOTES = re.compile(r'[",\n]')
+_PLAIN_WORDS = re.compile(r"[\w .:/+-]*")
 
 
 def inert(text: str) -> str:
@@ -20,17 +22,30 @@ def inert(text: str) -> str:
 
 
 def _per_row(reply: Prediction, ids: list[str] | None) -> dict[str, list[Any]]:
-    fields = reply.model_dump(exclude={"position", "classes", "ignored_columns"})
-    return {name: values for name, values in {"id": ids, **fields}.items() if values is not None}
+    shared = {"position", "classes", "ignored_columns"}
+    fields = {name: values for name, values in reply if values is not None and name not in shared}
+    fields |= reply.model_dump(include=fields.keys() & {"top", "explanation"})
+    return fields if ids is None else {"id": ids, **fields}
+
+
+def _write(content: bytes | bytearray) -> None:
+    sys.stdout.buffer.write(content)
+    sys.stdout.buffer.flush()
 
 
 def write_json_lines(reply: Prediction, ids: list[str] | None) -> None:
-    columns = _per_row(reply, ids)
-    rows = zip(*columns.values(), strict=True)
-    sys.stdout.write("".join(f"{json.dumps(dict(zip(columns, row, strict=True)))}\n" for row in rows))
+    columns, lines, to_terminal = _per_row(reply, ids), bytearray(), sys.stdout.isatty()
+    for values in zip(*columns.values(), strict=True):
+        row = dict(zip(columns, values, strict=False))
+        # Unlike orjson, the standard library escapes every character that a terminal would act on.
+        lines += json.dumps(row).encode() if to_terminal else orjson.dumps(row)
+        lines += b"\n"
+    _write(lines)
 
 
 class CsvWriter:
+    """Formats a column at a time. The csv module takes five times as long, mostly to write floats."""
+
     def __init__(self, top_k: int | None) -> None:
         self._top_k = top_k
         self._header: list[str] = []
@@ -42,29 +57,31 @@ class CsvWriter:
             columns |= _ranks(columns.pop("top", [[]] * len(reply.y)), self._top_k, "probability" in columns)
         if (intervals := columns.pop("interval", None)) is not None:
             columns |= {"low": [pair[0] for pair in intervals], "high": [pair[1] for pair in intervals]}
-        out = io.StringIO()
-        writer = csv.writer(out, lineterminator="\n")
         if not self._header:
             self._header = list(columns)
-            writer.writerow(self._header)
-        absent = [None] * len(reply.y)
-        writer.writerows(zip(*(self._cells(columns.get(name, absent)) for name in self._header), strict=True))
-        sys.stdout.buffer.write(out.getvalue().encode())
-        sys.stdout.buffer.flush()
+            _write(f"{','.join(self._header)}\n".encode())
+        if reply.y:
+            absent = [None] * len(reply.y)
+            cells = [self._cells(columns.get(name, absent)) for name in self._header]
+            _write(b"\n".join(map(b",".join, zip(*cells, strict=True))) + b"\n")
 
-    def _cells(self, values: list[Any]) -> list[Any]:
-        if set(map(type, values)) <= {float, int, type(None)}:
-            return values
-        return [self._cell(value) for value in values]
+    def _cells(self, values: list[Any]) -> list[bytes]:
+        kinds = set(map(type, values))
+        if kinds <= {float, int, bool, type(None)}:
+            return orjson.dumps(values)[1:-1].replace(b"null", b"").split(b",")
+        if kinds == {str} and _PLAIN_WORDS.fullmatch("".join(set(values))):
+            return list(map(str.encode, values))
+        return [self._cell(value).encode() for value in values]
 
-    def _cell(self, value: Any) -> Any:
-        if isinstance(value, dict | list | bool):
-            value = json.dumps(value, ensure_ascii=False)
-        if not isinstance(value, str):
-            return value
-        # The csv module would leave a lone carriage return unquoted, and it would end the row.
-        value = inert(value).replace("\r\n", "\n").replace("\r", "\n")
-        return harmless(value) if self._to_terminal else value
+    def _cell(self, value: Any) -> str:
+        if value is None:
+            return ""
+        text = value if isinstance(value, str) else orjson.dumps(value).decode()
+        # Some readers end a row at a carriage return even within quotes.
+        text = inert(text).replace("\r\n", "\n").replace("\r", "\n")
+        if self._to_terminal:
+            text = harmless(text)
+        return '"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text
 
 
 def _ranks(tops: list[list[dict[str, Any]]], count: int, probabilities: bool) -> dict[str, list[Any]]:

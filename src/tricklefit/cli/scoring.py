@@ -13,7 +13,9 @@ from tricklefit.cli.terminal import listed, note, print_json, print_table, progr
 from tricklefit.errors import Invalid
 
 if TYPE_CHECKING:
+    from tricklefit.cli.files.pieces import Piece
     from tricklefit.client import Client
+    from tricklefit.replies import Prediction
 
 
 @click.command()
@@ -36,11 +38,11 @@ def predict(
     The prediction is in the column y. With --json, each row is a line of JSON.
     """
     from tricklefit.cli.files.keyed import read_ids
-    from tricklefit.cli.files.opening import located_in, open_data
+    from tricklefit.cli.files.opening import open_data
     from tricklefit.cli.predictions import CsvWriter, write_json_lines
-    from tricklefit.client import bodies
-    from tricklefit.client.model import rows_per_prediction
+    from tricklefit.client.model import prediction_batch
     from tricklefit.client.pacing import prefetched
+    from tricklefit.client.places import located
 
     asked = {
         option: options.pop(option) for option in ("top_k", "threshold", "explain", "interval", "output")
@@ -49,25 +51,20 @@ def predict(
     info = model.info()
     if not info.position:
         note(f"Warning: {name!r} has learned nothing yet.")
-    most_rows = rows_per_prediction(bool(asked["top_k"] or asked["explain"] or asked["output"]))
     write = write_json_lines if as_json else CsvWriter(asked["top_k"]).write
 
-    def ask(piece: Any) -> Any:
-        with located_in(piece):
-            ids = read_ids(piece.body, info, id_column) if id_column else None
-            return (
-                model.predict(piece.body, id=id_column if info.late_labels else None, **asked),
-                ids,
-                piece.done,
-            )
+    def ask(piece: "Piece") -> tuple["Piece", "Prediction"]:
+        with located(piece.locate):
+            return piece, model.predict(piece.body, id=id_column if info.late_labels else None, **asked)
 
     with (
         open_data(path, list(info.feature_types), **options) as data,
         progress("Predicting", shown=not sys.stdout.isatty()) as advance,
     ):
-        for reply, ids, done in prefetched(map(ask, data.pieces(bodies.BATCH_BYTES, most_rows))):
-            write(reply, ids)
-            advance(done)
+        for piece, reply in prefetched(map(ask, data.pieces(*prediction_batch(asked, info.task)))):
+            with located(piece.locate):
+                write(reply, read_ids(piece.body, info, id_column) if id_column else None)
+            advance(piece.done)
 
 
 @click.command()
@@ -78,14 +75,15 @@ def predict(
 @shared.with_client
 def evaluate(client: "Client", name: str, path: str, per_class: bool, as_json: bool, **options: Any) -> None:
     """Score a model on a labelled file, without learning it."""
-    from tricklefit.cli.files.opening import locate_rejected, located_in, open_data, whole
+    from tricklefit.cli.files.opening import open_data, whole
+    from tricklefit.client.places import locate_rejected
 
     asked = {option: options.pop(option) for option in ("target", "weight", "on_error")}
     model = client.model(name)
     expected = [asked["target"], *model.info().feature_types]
-    with open_data(path, expected, **options) as data, located_in(piece := whole(data)):
+    with open_data(path, expected, **options) as data, whole(data) as piece:
         result = model.evaluate(piece.body, **asked)
-    locate_rejected(result, piece)
+        locate_rejected(result, piece.locate)
     print_notes(result)
     if as_json:
         print_json(result)
@@ -110,8 +108,9 @@ def labels(
 ) -> None:
     """Send late labels for predictions that were made with --id."""
     from tricklefit.cli.files.keyed import read_labels
-    from tricklefit.cli.files.opening import located_in, open_data
+    from tricklefit.cli.files.opening import open_data
     from tricklefit.client import bodies
+    from tricklefit.client.places import located
 
     model = client.model(name)
     info, position = model.info(), 0
@@ -121,7 +120,7 @@ def labels(
         if data.media_type == media.NDJSON:
             raise Invalid("labels come from a table: CSV, Parquet or Arrow")
         for piece in data.pieces(bodies.BATCH_BYTES):
-            with located_in(piece):
+            with located(piece.locate):
                 reply = model.label(read_labels(piece.body, info, id_column, target), wait=False)
             position = max(position, reply.position)
             counts.update(result.status for result in reply.results)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tricklefit.cli.files.columnar import ColumnarFile
-from tricklefit.cli.files.opening import is_regular, locate_rejected, located_in
+from tricklefit.cli.files.opening import is_regular
 from tricklefit.cli.files.pieces import Piece
 from tricklefit.cli.files.text import CsvFile
 from tricklefit.cli.journal import Journal, changed, digest, open_journal
@@ -13,6 +13,7 @@ from tricklefit.cli.terminal import counted, note, progress
 from tricklefit.cli.training import REFUSALS, Training
 from tricklefit.client import Model, bodies
 from tricklefit.client.pacing import prefetched
+from tricklefit.client.places import locate_rejected, located
 from tricklefit.client.totals import add_accepted
 from tricklefit.errors import Conflict, TricklefitError
 from tricklefit.replies import Accepted, ModelInfo
@@ -32,7 +33,8 @@ def learn_file(
     source = str(Path(path).resolve()) if is_regular(path) else digest(next(data.pieces(65536)).body.content)
     with open_journal(run.info.id, source, restart) as journal, progress("Learning") as advance:
         if journal.pieces:
-            note(f"Resuming an interrupted run, after its {counted(journal.accepted, 'row')}.")
+            sent = counted(journal.accepted, "row")
+            note(f"Resuming an interrupted run, after its {sent}; --restart begins anew.")
         total = Accepted(accepted=journal.accepted, position=journal.position)
         numbers = count()
         try:
@@ -60,11 +62,11 @@ def learn_file(
 
 def _send(model: Model, piece: Piece, journal: Journal, options: dict[str, Any]) -> Accepted:
     try:
-        with located_in(piece):
+        with located(piece.locate):
             reply = model.learn(
                 piece.body, wait=False, idempotency_key=journal.key(journal.pieces), **options
             )
     except Conflict as error:
         raise changed() if "idempotency" in error.code else error from None
-    locate_rejected(reply, piece)
+    locate_rejected(reply, piece.locate)
     return reply

@@ -8,16 +8,20 @@ from typing import Any, cast, get_args
 import click
 
 from tricklefit import media
-from tricklefit.cli.files.opening import DataFile, located_in, open_data
+from tricklefit.cli.files.opening import DataFile, open_data
 from tricklefit.cli.options import take_spec
 from tricklefit.cli.terminal import listed, note
 from tricklefit.client import Client, Model, bodies
+from tricklefit.client.places import located
 from tricklefit.errors import Conflict, Invalid, Malformed, NotFound, TooLarge, TricklefitError
+from tricklefit.limits import MIB
 from tricklefit.replies import Inspection, ModelInfo
 from tricklefit.schema import FeatureType, InspectOptions, Task
 from tricklefit.tables.inference import Survey
 
 REFUSALS = (Invalid, Malformed, TooLarge)
+# As much as the dashboard can send to be inspected, so that both make the same model of a file.
+SURVEYED_BYTES = 64 * MIB
 
 
 @dataclass(frozen=True)
@@ -43,15 +47,25 @@ def training(
         if info:
             _refuse_another_spec(info, spec, types, ignore)
             has_classes = info.task != "regression" and data.media_type != media.NDJSON
-            is_sorted = has_classes and _survey(data, target).labels.is_sorted
+            is_sorted = has_classes and _survey(data, target, 0).labels.is_sorted
             yield Training(model, info, data, is_sorted, None)
             return
         if data.media_type == media.NDJSON:
             raise NotFound(f"there is no model {name!r}; for NDJSON, make it first with `tricklefit create`")
-        survey, ignore = _survey(data, target), [*ignore, *([weight] if weight else [])]
+        survey, ignore = _survey(data, target, SURVEYED_BYTES), [*ignore, *([weight] if weight else [])]
         inferred, tasks = survey.inspection(types, ignore), _possible_tasks(client, spec)
         if tasks and inferred.task not in tasks:
             inferred = survey.inspection(types, ignore, tasks[0])
+        if (
+            inferred.task == "binary"
+            and "classes" not in spec
+            and not inferred.classes
+            and survey.labels.classes > 2
+        ):
+            raise Invalid(
+                f"the column {inferred.target!r} has more than two labels, and the options ask for a binary model; "
+                "choose another --task or --rule, or name the two with --classes"
+            )
         _create(client, name, inferred, spec)
         try:
             yield Training(model, model.info(), data, inferred.sorted_by_label, inferred)
@@ -101,18 +115,21 @@ def _refuse_another_spec(
     if differing:
         raise Conflict(
             f"the model {info.name!r} exists, and differs from the options in its {listed(differing)}; "
-            "leave them out, or name a new model"
+            f"leave them out, name a new model, or first run `tricklefit delete {info.name}`"
         )
 
 
-def _survey(data: DataFile, target: str) -> Survey:
-    """Reads on past the first piece only while the file may still be sorted by label."""
-    pieces = data.pieces(bodies.BATCH_BYTES)
-    with located_in(first := next(pieces)):
-        survey = Survey(first.body.content, data.media_type, InspectOptions(target=target, **data.options))
-    while not survey.labels.is_settled and (piece := next(pieces, None)):
-        with located_in(piece):
-            survey.add(piece.body.content)
+def _survey(data: DataFile, target: str, thorough_bytes: int) -> Survey:
+    """Past `thorough_bytes` only the labels are read, and only while the file may still be sorted by them."""
+    pieces, options = data.pieces(bodies.BATCH_BYTES), InspectOptions(target=target, **data.options)
+    piece = next(pieces)
+    with located(piece.locate):
+        survey = Survey(piece.body.content, data.media_type, options, labels_only=not thorough_bytes)
+    read = len(piece.body.content)
+    while (read < thorough_bytes or not survey.labels.is_settled) and (later := next(pieces, None)):
+        with located(later.locate):
+            survey.add(later.body.content, labels_only=read >= thorough_bytes)
+        read += len(later.body.content)
     return survey
 
 

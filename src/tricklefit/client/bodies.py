@@ -1,18 +1,21 @@
 """Request bodies, and Python values written as JSON."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, KeysView, Mapping, ValuesView
 from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
 
 from tricklefit import media
+from tricklefit.client.pacing import prefetched
 from tricklefit.errors import Invalid, shown
 from tricklefit.limits import MIB
 
 BATCH_BYTES = 4 * MIB
 _ROWS_MEASURED = 64
+_PLAIN_TYPES = {float, int, bool, str, type(None)}
+_INFINITIES = {math.inf, -math.inf}
 
 
 @dataclass(frozen=True)
@@ -32,23 +35,50 @@ class Rows:
     count: int
     body: Callable[[int, int], Body]
 
-    def batches(self, most_rows: int | None = None) -> Iterator[tuple[int, Body]]:
-        """Bodies of about `BATCH_BYTES`, each with its first row. Equal data is cut in the same places."""
-        if self.count <= _ROWS_MEASURED:
-            step = max(1, self.count)
-        else:
+    def batches(self, size: int, most_rows: int | None = None) -> Iterator[tuple[range, Body]]:
+        """Bodies of about `size` bytes, each with its rows. Equal data is cut in the same places."""
+        step = self.count
+        if self.count > _ROWS_MEASURED:
             measured = len(self.body(0, _ROWS_MEASURED).content) - len(self.body(0, 0).content)
-            step = max(1, BATCH_BYTES * _ROWS_MEASURED // max(1, measured))
+            step = max(1, size * _ROWS_MEASURED // max(1, measured))
+        step = min(step, most_rows or step)
+        batches = self._cut(size, step)
+        return prefetched(batches) if self.count > step else batches
+
+    def _cut(self, size: int, step: int) -> Iterator[tuple[range, Body]]:
         start = 0
         while True:
-            stop = min(self.count, start + min(step, most_rows or step))
-            body = self.body(start, stop)
-            if len(body.content) > 2 * BATCH_BYTES and stop - start > 1:
-                step = max(1, (stop - start) * BATCH_BYTES // len(body.content))
+            rows = range(start, min(self.count, start + step))
+            body = self.body(rows.start, rows.stop)
+            if len(body.content) > 2 * size and len(rows) > 1:
+                step = max(1, len(rows) * size // len(body.content))
                 continue
-            yield start, body
-            if (start := stop) == self.count:
+            yield rows, body
+            if (start := rows.stop) == self.count:
                 return
+
+
+def as_body(data: Body | Rows) -> Body:
+    return data if isinstance(data, Body) else data.body(0, data.count)
+
+
+def named_values(row: Any) -> Mapping[str, Any] | None:
+    """A row's values by name, if it has names: a dict, a named tuple, a pandas series or a NumPy record."""
+    if type(row).__module__ == "numpy":
+        names = row.dtype.names
+        return dict(zip(names, row.tolist(), strict=True)) if names and not row.ndim else None
+    if isinstance(row, Mapping):
+        return row
+    if hasattr(row, "_fields"):
+        return dict(zip(row._fields, row, strict=True))
+    if hasattr(row, "iloc") and row.ndim == 1 and all(isinstance(name, str) for name in row.index):
+        return dict(row.items())
+    return None
+
+
+def is_missing(value: Any) -> bool:
+    is_nan = isinstance(value, float) and math.isnan(value)
+    return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
 
 
 def to_json(value: Any) -> bytes:
@@ -72,23 +102,30 @@ def _infinity_spelled_out(value: Any) -> Any:
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, dict):
+        if _is_plain_and_finite(value.values()):
+            return value
         return {name: _infinity_spelled_out(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_infinity_spelled_out(item) for item in value]
+    if isinstance(value, list) or type(value) is tuple:
+        return value if _is_plain_and_finite(value) else list(map(_infinity_spelled_out, value))
     try:
         return _infinity_spelled_out(_plain(value))
     except TypeError:
         return value
 
 
+def _is_plain_and_finite(values: Collection[Any]) -> bool:
+    return _PLAIN_TYPES.issuperset(map(type, values)) and _INFINITIES.isdisjoint(values)
+
+
 def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, tuple | range):
+    if (named := named_values(value)) is not None:
+        return dict(named)
+    # A long double's `tolist` gives a long double again.
+    if hasattr(value, "tolist") and type(plain := value.tolist()) is not type(value):
+        return plain
+    if isinstance(value, tuple | range | KeysView | ValuesView):
         return list(value)
-    if type(value).__name__ == "NAType":
+    if is_missing(value):
         return None
     if hasattr(value, "__float__"):
         return float(value)

@@ -1,25 +1,26 @@
 """Data frames and arrays written as Arrow."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tricklefit import media
-from tricklefit.client.bodies import Body, Rows
-from tricklefit.client.inputs import FeatureNames, per_row
-from tricklefit.errors import Invalid
-
-_OPTIONS = {"y": "target", "weight": "weight", "id": "id"}
+from tricklefit.client.bodies import Body, Rows, is_missing
+from tricklefit.client.inputs import TABLE_OPTIONS, FeatureNames, is_frame, per_row
+from tricklefit.errors import Invalid, shown
 
 
 def frame_rows(x: Any, beside: dict[str, Any], names: FeatureNames) -> Rows:
-    if type(x).__module__.startswith("pandas") and all(isinstance(name, int) for name in x.columns):
+    if _is_pandas(x) and all(isinstance(name, int) for name in x.columns):
         x = x.set_axis(_checked(names(), x.shape[1]), axis="columns")
-    table = None if isinstance(x, np.ndarray) else _table(x)
-    features = _checked(names(), x.shape[1]) if table is None else table.column_names
-    count = len(x) if table is None else table.num_rows
+    if is_frame(x):
+        x = _table(x)
+    elif not isinstance(x, np.ndarray):
+        raise Invalid(f"expected a dense NumPy array, got a {type(x).__name__}", code="wrong_type")
+    features = x.column_names if isinstance(x, pa.Table) else _checked(names(), x.shape[1])
 
     options, extra = {}, {}
     for name, values in beside.items():
@@ -27,33 +28,30 @@ def frame_rows(x: Any, beside: dict[str, Any], names: FeatureNames) -> Rows:
         if not isinstance(values, str):
             # A name that no column of the user's is likely to have.
             column = f"({name})"
-            extra[column] = _column(_per_row(name, values, count))
-        options[_OPTIONS[name]] = column
+            extra[column] = _column(_per_row(name, values, len(x)))
+        options[TABLE_OPTIONS[name]] = column
 
     def body(start: int, stop: int) -> Body:
-        if table is None:
-            columns = [_column(values) for values in np.ascontiguousarray(x[start:stop].T)]
-            if np.ma.is_masked(x):
-                columns = [_column(values) for values in x[start:stop].T]
-        else:
-            columns = table.slice(start, stop - start).columns
-        columns += [values[start:stop] for values in extra.values()]
+        columns = _columns(x[start:stop]) + [values[start:stop] for values in extra.values()]
         return Body(to_arrow(pa.table(columns, [*features, *extra])), media.ARROW, options)
 
-    return Rows(count, body)
+    return Rows(len(x), body)
 
 
 def to_arrow(table: pa.Table) -> bytes:
-    table = pa.table([self_contained(column) for column in table.columns], table.column_names)
-    sink = pa.BufferOutputStream()
+    table, sink = self_contained(table).combine_chunks(), pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table.combine_chunks())
+        writer.write_table(table)
     content: bytes = sink.getvalue().to_pybytes()
     return content
 
 
-def self_contained(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def self_contained(table: pa.Table) -> pa.Table:
     """A slice of a dictionary or of string views would drag the whole column's strings along."""
+    return pa.table(list(map(_expanded, table.columns)), table.column_names)
+
+
+def _expanded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
         if column.type.value_type == pa.string_view():
             column = column.cast(pa.dictionary(column.type.index_type, pa.large_string()))
@@ -74,27 +72,40 @@ def _per_row(name: str, values: Any, count: int) -> Any:
     return values if is_series and len(values) == count else per_row(name, values, count)
 
 
+def _is_pandas(data: Any) -> bool:
+    return type(data).__module__.startswith("pandas")
+
+
 def _table(frame: Any) -> pa.Table:
-    if not isinstance(frame, Mapping) and not type(frame).__module__.startswith("pandas"):
-        return pa.table(frame)
-    items = list(frame.items())
+    if isinstance(frame, np.ndarray):
+        frame = {name: frame[name] for name in frame.dtype.names or ()}
     try:
+        if not isinstance(frame, Mapping) and not _is_pandas(frame):
+            return pa.table(frame)
+        items = list(frame.items())
         return pa.table([_column(values) for _, values in items], [str(name) for name, _ in items])
-    except (pa.ArrowInvalid, TypeError):
-        raise Invalid("each column needs one value for each row", code="wrong_length") from None
+    except (pa.ArrowException, TypeError) as error:
+        raise Invalid(
+            f"the columns do not make a table: {shown(str(error), 200)}", code="wrong_type"
+        ) from None
+
+
+def _columns(rows: Any) -> list[pa.Array | pa.ChunkedArray]:
+    if isinstance(rows, pa.Table):
+        return list(rows.columns)
+    # One copy of all the columns is much faster than one of each, but it would drop a mask.
+    return [_column(values) for values in (rows.T if np.ma.is_masked(rows) else np.ascontiguousarray(rows.T))]
 
 
 def _column(values: Any) -> pa.Array | pa.ChunkedArray:
     if type(values).__module__.startswith(("polars", "pyarrow")):
         return values if isinstance(values, pa.Array) else pa.chunked_array(values)
-    try:
+    if _is_pandas(values) and hasattr(values, "cat") and hasattr(values.cat.categories, "left"):
+        # The bins of `pandas.cut`, which Arrow would hold as pairs of numbers.
+        values = values.cat.rename_categories(str)
+    with suppress(pa.ArrowException, OverflowError):
         # NaN means missing either way, and looking for it among floats takes time.
         is_floats = isinstance(values, np.ndarray) and values.dtype.kind == "f"
         return pa.array(values, from_pandas=not is_floats)
-    except (pa.ArrowException, OverflowError):
-        # Mixed types. As text, 1, 1.0 and True are still one category, and a number is still that number.
-        return pa.array([None if _is_missing(value) else str(value) for value in values], pa.string())
-
-
-def _is_missing(value: Any) -> bool:
-    return value is None or type(value).__name__ == "NAType" or (isinstance(value, float) and value != value)
+    # Mixed types. As text, 1, 1.0 and True are still one category, and a number is still that number.
+    return pa.array([None if is_missing(value) else str(value) for value in values], pa.string())

@@ -1,37 +1,37 @@
 """Learning and predicting."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from itertools import chain, islice
 from typing import Any, Literal
 
 from tricklefit import limits, replies
-from tricklefit.client import inputs
-from tricklefit.client.bodies import Body, Rows, json_body, to_json
+from tricklefit.client import bodies
+from tricklefit.client.bodies import Body, Rows, as_body, json_body
+from tricklefit.client.inputs import prepared
 from tricklefit.client.managed import ManagedModel
-from tricklefit.client.pacing import Trickle, prefetched
-from tricklefit.client.totals import (
-    add_accepted,
-    add_prediction,
-    counting,
-    errors_in,
-    moved_down,
-    rejected_row,
-    rows_from,
-)
+from tricklefit.client.pacing import Trickle
+from tricklefit.client.places import locate_rejected, located, rows_after
+from tricklefit.client.samples import Labels, given, is_batch, is_stream, samples_body
+from tricklefit.client.totals import add_accepted, add_prediction, counting
 from tricklefit.errors import Invalid, TricklefitError
+from tricklefit.schema import Task
 from tricklefit.values import Label
 
 OnError = Literal["refuse", "skip"]
 # Few enough to fit in a request even with the longest ids and labels.
 _LABELS_PER_REQUEST = limits.CONTROL_BODY_BYTES // (8 * (limits.ID_CHARS + limits.LABEL_CHARS))
+_ROWS_FOR_ANY_MODEL = limits.REPLY_NUMBERS // limits.CLASSES
 
 
-def rows_per_prediction(detailed: bool) -> int:
-    """The most rows for one request. `detailed`: each row's reply holds many numbers."""
-    detailed_rows = min(limits.EXPLAINED_ROWS, limits.REPLY_NUMBERS // (3 * limits.CLASSES))
-    return detailed_rows if detailed else limits.IDS_PER_REQUEST
+def prediction_batch(options: Mapping[str, Any], task: Task | None) -> tuple[int, int]:
+    """The bytes and the most rows of a request that stays within the service's limits."""
+    rows = limits.IDS_PER_REQUEST if task in ("binary", "regression") else _ROWS_FOR_ANY_MODEL
+    if top_k := options.get("top_k"):
+        rows = max(1, min(rows, limits.WEIGHTS_PAGE_NUMBERS // top_k))
+    # An explanation is limited by the values and characters sent, and a batch may be twice its planned size.
+    return limits.WEIGHTS_PAGE_NUMBERS // 4 if options.get("explain") else bodies.BATCH_BYTES, rows
 
 
 class Model(ManagedModel):
@@ -52,45 +52,41 @@ class Model(ManagedModel):
 
         `x` is a row, rows, an array or a frame, with labels in `y` or in the column `target`. Without labels
         it is whole samples: `(x, y)` pairs, or dicts with `x` and `y`. It may be an endless iterator of
-        samples or of frames. Large inputs go in batches; an error's `where["accepted"]` counts the samples
+        samples or of batches. Large inputs go in batches; an error's `where["accepted"]` counts the samples
         that were queued before it.
         """
+        labels, names = Labels(y, target, weight), cache(self._feature_names)
         total = replies.Accepted(accepted=0, position=0)
-        labels = target if y is None else y
-        names = cache(self._feature_names)
 
-        def send(first_row: int, body: Body, wait: bool = False) -> None:
-            key = f"{idempotency_key}:{first_row}" if idempotency_key and first_row else idempotency_key
-            with rows_from(first_row):
+        def send(body: Body, wait: bool = False) -> None:
+            sent = total.accepted + (total.rejected or 0)
+            key = f"{idempotency_key}:{sent}" if idempotency_key and sent else idempotency_key
+            with located(locate := rows_after(sent)):
                 reply = self._write(replies.Accepted, "samples", body, wait, key, on_error=on_error)
-            reply.errors = [rejected_row(moved_down(error, first_row)) for error in errors_in(reply)]
+            locate_rejected(reply, locate)
             add_accepted(total, reply)
 
-        def send_lines(lines: list[bytes]) -> None:
-            send(total.accepted + (total.rejected or 0), Body(b"[%s]" % b",".join(lines)))
+        def send_all(data: Body | Rows, wait: bool = False) -> None:
+            if isinstance(data, Body):
+                send(data, wait)
+            elif data.count:
+                for rows, body in data.batches(bodies.BATCH_BYTES):
+                    send(body, wait and rows.stop == data.count)
 
         with counting(total):
-            parts: Iterable[Any] = [x]
-            if inputs.is_stream(x):
-                rest = iter(x)
-                first = list(islice(rest, 1))
-                parts = chain(first, rest)
-                if not first or not inputs.is_frame(first[0]):
-                    if idempotency_key:
-                        raise Invalid(
-                            "an iterator is cut into batches by time, so it takes no idempotency_key"
-                        )
-                    beside = _given(y=labels, weight=weight)
-                    Trickle(send_lines).run(_lines(inputs.zipped(parts, beside) if beside else parts))
-                    parts = []
-            for part in parts:
-                data = _labelled(part, labels, weight, names)
-                if isinstance(data, Body):
-                    send(0, data, wait)
-                    return total
-                rows_before = total.accepted + (total.rejected or 0)
-                for first_row, body in prefetched(data.batches() if data.count else ()):
-                    send(rows_before + first_row, body)
+            if not is_stream(x):
+                send_all(labels.join(x, names), wait)
+                return total
+            rest = iter(x)
+            first = list(islice(rest, 1))
+            if first and is_batch(first[0]):
+                for batch in chain(first, rest):
+                    send_all(labels.join_batch(batch, names))
+            elif idempotency_key:
+                raise Invalid("an iterator is cut into batches by time, so it takes no idempotency_key")
+            else:
+                trickle = Trickle(lambda rows, rest: send(samples_body(rows, rest)), bodies.BATCH_BYTES)
+                trickle.run(labels.drawn(chain(first, rest)))
             if wait and total.position:
                 self.wait(total.position)
                 total.warning = None
@@ -112,7 +108,7 @@ class Model(ManagedModel):
     ) -> replies.FitResult:
         """Runs epochs over one set, which goes in one request."""
         options: dict[str, Any] = {"max_epochs": max_epochs, "tolerance": tolerance, "trace": trace}
-        body = self._whole(x, target if y is None else y, weight)
+        body = as_body(Labels(y, target, weight).join(x, self._feature_names))
         queued = self._write(
             replies.FitResult, "fit", body, False, shuffle=shuffle, on_error=on_error, **options
         )
@@ -146,7 +142,7 @@ class Model(ManagedModel):
     ) -> replies.Evaluation:
         """Scores labelled samples, which go in one request, without learning them."""
         query = {"on_error": on_error, **self._reading(min_position)}
-        body = self._whole(x, target if y is None else y, weight)
+        body = as_body(Labels(y, target, weight).join(x, self._feature_names))
         path = f"{self._path}/evaluate"
         return self._transport.call(replies.Evaluation, "POST", path, body, query=query, repeatable=True)
 
@@ -163,25 +159,24 @@ class Model(ManagedModel):
         min_position: int | None = None,
     ) -> replies.Prediction:
         """For one row the reply holds values, and for several rows lists. `id` keeps rows for `label`."""
-        query = _given(
+        query = given(
             output=output, top_k=top_k, threshold=threshold, explain=explain or None, interval=interval
         )
         query |= self._reading(min_position)
 
-        def ask(first_row: int, body: Body) -> replies.Prediction:
-            with rows_from(first_row):
-                path = f"{self._path}/predict"
-                return self._transport.call(
-                    replies.Prediction, "POST", path, body, query=query, repeatable=True
-                )
+        def ask(body: Body) -> replies.Prediction:
+            path = f"{self._path}/predict"
+            return self._transport.call(replies.Prediction, "POST", path, body, query=query, repeatable=True)
 
-        data = inputs.prepared(x, _given(id=id), self._feature_names)
+        data = prepared(x, given(id=id), self._feature_names)
         if isinstance(data, Body):
-            return ask(0, data)
-        batches = prefetched(data.batches(rows_per_prediction(bool(explain or top_k or output))))
-        total = ask(*next(batches))
-        for batch in batches:
-            add_prediction(total, ask(*batch))
+            return ask(data)
+        task = self.info().task if data.count > _ROWS_FOR_ANY_MODEL else None
+        batches = data.batches(*prediction_batch(query, task))
+        total = ask(next(batches)[1])
+        for rows, body in batches:
+            with located(rows_after(rows.start)):
+                add_prediction(total, ask(body))
         return total
 
     def label(
@@ -189,12 +184,12 @@ class Model(ManagedModel):
     ) -> replies.LabelsAccepted:
         """Joins late labels, given by id, to the predictions that were made with those ids."""
         total = replies.LabelsAccepted(accepted=0, position=0, results=[])
-        pairs = list(labels.items() if isinstance(labels, Mapping) else labels)
+        pairs = list(labels.items() if hasattr(labels, "items") else labels)
         with counting(total):
             for start in range(0, len(pairs), _LABELS_PER_REQUEST):
                 part = pairs[start : start + _LABELS_PER_REQUEST]
                 body = json_body([{"id": identity, "y": label} for identity, label in part])
-                with rows_from(start):
+                with located(rows_after(start)):
                     is_last = start + len(part) == len(pairs)
                     reply = self._write(replies.LabelsAccepted, "labels", body, wait and is_last)
                 add_accepted(total, reply)
@@ -203,29 +198,3 @@ class Model(ManagedModel):
 
     def _feature_names(self) -> list[str]:
         return list(self.info().feature_types)
-
-    def _whole(self, x: Any, labels: Any, weight: Any) -> Body:
-        data = _labelled(x, labels, weight, self._feature_names)
-        return data if isinstance(data, Body) else data.body(0, data.count)
-
-
-def _labelled(x: Any, labels: Any, weight: Any, names: inputs.FeatureNames) -> Body | Rows:
-    if labels is not None or isinstance(x, Body) or inputs.is_frame(x):
-        return inputs.prepared(x, _given(y=labels, weight=weight), names)
-    if weight is not None:
-        raise Invalid("whole samples carry their own weights: (x, y, weight)", field="weight")
-    return inputs.samples(x)
-
-
-def _lines(samples: Iterable[Any]) -> Iterator[bytes]:
-    """Each sample is written at once, since a generator may go on to change it."""
-    for row, item in enumerate(samples):
-        try:
-            line = to_json(inputs.sample(item))
-        except Invalid as error:
-            raise error.at(row=row) from None
-        yield line
-
-
-def _given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}

@@ -4,9 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from itertools import islice
-from typing import TypeVar
-
-from tricklefit.client.bodies import BATCH_BYTES
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -41,43 +39,55 @@ def prefetched(items: Iterable[Item]) -> Iterator[Item]:
 
 
 class Trickle:
-    """Sends lines as they come: at most `LINGER_SECONDS` late, or in full batches when they come fast."""
+    """Sends rows as they come: at most `LINGER_SECONDS` late, or in full batches when they come fast.
 
-    def __init__(self, send: Callable[[list[bytes]], None]) -> None:
-        self._send = send
-        self._changed = threading.Condition()
-        self._lines: list[bytes] = []
-        self._size = 0
+    A row is a value in JSON and whatever goes with it. `send` gets those as a JSON array and a list.
+    """
+
+    def __init__(self, send: Callable[[bytes, list[Any]], None], batch_bytes: int) -> None:
+        self._send, self._batch_bytes = send, batch_bytes
+        # Taken directly for each row, which is several times cheaper than through the condition.
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
+        # Not a list: each result of orjson holds on to a buffer of 4 KiB.
+        self._values = bytearray()
+        self._companions: list[Any] = []
         self._ended = False
 
-    def run(self, lines: Iterable[bytes]) -> None:
-        """The lines are drawn on the caller's thread. If drawing fails, those drawn before are still sent."""
-        sender = _in_background(self._keep_sending)
+    def run(self, rows: Iterable[tuple[bytes, Any]]) -> None:
+        """The rows are drawn on the caller's thread. If drawing fails, those drawn before are still sent."""
+        sender, values = _in_background(self._keep_sending), self._values
         try:
-            for line in lines:
-                with self._changed:
-                    self._lines.append(line)
-                    self._size += len(line)
-                    if len(self._lines) == 1 or self._size >= BATCH_BYTES:
+            for value, companion in rows:
+                with self._lock:
+                    is_first = not values
+                    values += b"[" if is_first else b","
+                    values += value
+                    self._companions.append(companion)
+                    if is_first or len(values) >= self._batch_bytes:
                         self._changed.notify()
-                        self._changed.wait_for(lambda: self._size < BATCH_BYTES or self._ended)
+                        self._changed.wait_for(lambda: not self._is_full() or self._ended)
                 if self._ended:
                     break
         finally:
             self._end()
             sender.result()
 
+    def _is_full(self) -> bool:
+        return len(self._values) >= self._batch_bytes
+
     def _keep_sending(self) -> None:
         try:
             while True:
                 with self._changed:
-                    self._changed.wait_for(lambda: self._lines or self._ended)
-                    self._changed.wait_for(lambda: self._size >= BATCH_BYTES or self._ended, LINGER_SECONDS)
-                    lines, self._lines, self._size = self._lines, [], 0
+                    self._changed.wait_for(lambda: self._values or self._ended)
+                    self._changed.wait_for(lambda: self._is_full() or self._ended, LINGER_SECONDS)
+                    if not self._values:
+                        return
+                    array, companions, self._companions = b"%s]" % self._values, self._companions, []
+                    self._values.clear()
                     self._changed.notify()
-                if not lines:
-                    return
-                self._send(lines)
+                self._send(array, companions)
         finally:
             self._end()
 

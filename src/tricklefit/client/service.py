@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tricklefit import replies
-from tricklefit.client.bodies import Body, json_body
+from tricklefit.client.bodies import as_body, json_body
 from tricklefit.client.inputs import prepared
 from tricklefit.client.managed import segment
 from tricklefit.client.model import Model
@@ -107,8 +107,7 @@ class Client:
 
     def inspect(self, table: Any, *, target: str | None = None) -> replies.Inspection:
         """The model that a frame, or a `Body` with a table, calls for."""
-        data = prepared(table, {}, _refuse_unnamed_columns)
-        body = data if isinstance(data, Body) else data.body(0, data.count)
+        body = as_body(prepared(table, {}, _refuse_unnamed_columns))
         return self._transport.call(
             replies.Inspection, "POST", "/v1/inspect", body, query={"target": target}, repeatable=True
         )

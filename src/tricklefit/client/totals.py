@@ -1,11 +1,11 @@
-"""Several requests' replies added up, with rows counted from the start of the caller's data."""
+"""Several requests' replies added up."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tricklefit import limits
-from tricklefit.errors import Invalid, TricklefitError
-from tricklefit.replies import Accepted, BodyNotes, Prediction, RejectedRow
+from tricklefit.errors import TricklefitError
+from tricklefit.replies import Accepted, Prediction
 
 _PER_ROW = ("y", "score", "probability", "top", "explanation", "interval", "id_status")
 
@@ -26,32 +26,6 @@ def add_prediction(total: Prediction, reply: Prediction) -> None:
         if (values := getattr(total, name)) is not None:
             values.extend(getattr(reply, name))
     total.classes = reply.classes
-
-
-def moved_down(error: TricklefitError, rows: int) -> TricklefitError:
-    """The error of a batch that `rows` rows came before."""
-    if not rows or "row" not in error.where:
-        return error
-    place = {name: error.where.get(name) for name in ("row", "field")} | {"row": error.where["row"] + rows}
-    return type(error)(error.reason, code=error.code).at(**place)
-
-
-def rejected_row(error: TricklefitError) -> RejectedRow:
-    return RejectedRow(code=error.code, detail=error.detail, **error.where)
-
-
-def errors_in(notes: BodyNotes) -> list[TricklefitError]:
-    return [Invalid(**row.model_dump()) for row in notes.errors or []]
-
-
-@contextmanager
-def rows_from(first_row: int) -> Iterator[None]:
-    try:
-        yield
-    except TricklefitError as error:
-        if (moved := moved_down(error, first_row)) is error:
-            raise
-        raise moved from None
 
 
 @contextmanager

@@ -1,12 +1,14 @@
 """HTTP calls: retries where they are safe, and replies turned back into errors."""
 
 import random
+import ssl
 import time
 import uuid
 import warnings
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx2
 from pydantic import BaseModel, ValidationError
@@ -64,12 +66,18 @@ class Transport:
         if address.scheme not in ("http", "https") or not address.host:
             raise Invalid("the service's URL must be like http://127.0.0.1:8000")
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self._headers = {"User-Agent": "tricklefit"}
+        if api_key:
+            self._headers["Authorization"] = f"Bearer {api_key.strip()}"
+        # Parsing a URL costs a fifth of a small request.
+        base = str(address).rstrip("/")
+        self._url_of = lru_cache(1024)(lambda target: httpx2.URL(base + target))
         self._http = httpx2.Client(
-            base_url=address,
-            headers={"Authorization": f"Bearer {api_key.strip()}"} if api_key else {},
             timeout=httpx2.Timeout(timeout + _REPLY_MARGIN_SECONDS, connect=10),
             # Well before the service closes an idle connection, which could cut off a request.
             limits=httpx2.Limits(keepalive_expiry=2),
+            # Loading the trusted certificates takes 20 ms, and plain HTTP has no use for them.
+            verify=address.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             # A proxy named in the environment could not reach this machine's loopback.
             trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),
         )
@@ -95,18 +103,12 @@ class Transport:
     ) -> httpx2.Response:
         """A request that may have arrived is repeated only if it is a GET, is `repeatable` or has a `key`."""
         repeatable = repeatable or method == "GET" or key is not None
-        headers = {"Idempotency-Key": quote(key, safe=":")} if key else {}
-        if body:
-            headers["Content-Type"] = body.media_type
-            query = {**query, **body.options}
-        params = {name: value for name, value in query.items() if value is not None}
+        request = self._built(method, path, body, query, key)
         first_failure, pause = None, 0.05
         while True:
             asked_pause = 0.0
             try:
-                response = self._http.request(
-                    method, path, params=params, headers=headers, content=body.content if body else None
-                )
+                response = self._http.send(request)
             except httpx2.RequestError as failure:
                 error: TricklefitError = self._unreachable(failure)
                 again = repeatable or isinstance(failure, _NEVER_SENT)
@@ -126,6 +128,17 @@ class Transport:
                 raise error
             time.sleep(delay)
             pause = min(2 * pause, 2.0)
+
+    def _built(
+        self, method: str, path: str, body: Body | None, query: Mapping[str, Any], key: str | None
+    ) -> httpx2.Request:
+        headers = self._headers | ({"Idempotency-Key": quote(key, safe=":")} if key else {})
+        if body:
+            headers["Content-Type"] = body.media_type
+            query = {**query, **body.options}
+        params = urlencode({name: value for name, value in query.items() if value is not None})
+        url = self._url_of(f"{path}?{params}" if params else path)
+        return httpx2.Request(method, url, headers=headers, content=body.content if body else None)
 
     def _unreachable(self, failure: httpx2.RequestError) -> Unavailable:
         hint = "" if self._has_answered else "; start one with `tricklefit up`, or set TRICKLEFIT_URL"

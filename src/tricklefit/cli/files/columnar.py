@@ -52,7 +52,7 @@ class ColumnarFile:
             if held_bytes >= size and table.num_rows:
                 yield from _cut(pa.concat_tables(held), size, most_rows, done)
                 held, held_bytes = [], 0
-            held.append(pa.table([self_contained(column) for column in table.columns], table.column_names))
+            held.append(self_contained(table))
             held_bytes += held[-1].nbytes
         yield from _cut(pa.concat_tables(held), size, most_rows, 1)
 

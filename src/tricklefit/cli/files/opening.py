@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -14,14 +15,16 @@ from tricklefit import limits
 from tricklefit.cli.files.columnar import ARROW_FILE_MAGIC, ARROW_STREAM_MAGIC, PARQUET_MAGIC, ColumnarFile
 from tricklefit.cli.files.pieces import Piece
 from tricklefit.cli.files.text import CsvFile, TextFile
-from tricklefit.client.totals import errors_in, rejected_row
-from tricklefit.errors import TooLarge, TricklefitError, UnsupportedFormat
-from tricklefit.replies import BodyNotes
+from tricklefit.client.places import located
+from tricklefit.errors import TooLarge, UnsupportedFormat
 from tricklefit.schema import CsvOptions
 from tricklefit.tables.records import checked_encoding, wrong_encoding
 
 DataFile = TextFile | ColumnarFile
 
+_START_BYTES = 4096
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
+_SAMPLE_LINE = re.compile(rb'(\xef\xbb\xbf)?\s*\{ *(".*)?"x" *:', re.DOTALL)
 _UNREADABLE = {
     b"PK\x03\x04": "a workbook or a zip archive; save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV",
@@ -45,44 +48,37 @@ def open_data(path: str, expected: list[str], **csv_options: Any) -> Iterator[Da
             file = _copy(file, stack.enter_context(TemporaryFile()), codec)
         size = file.seek(0, os.SEEK_END)
         file.seek(0)
-        magic = file.read(16)
+        magic = file.read(_START_BYTES)
         file.seek(0)
         for start, what in _UNREADABLE.items():
             if magic.startswith(start):
                 raise UnsupportedFormat(f"the file is {what}")
         if magic.startswith((PARQUET_MAGIC + b"\x15", ARROW_FILE_MAGIC + b"\0", ARROW_STREAM_MAGIC)):
             yield ColumnarFile(file, size, magic)
-        elif magic.lstrip(b"\xef\xbb\xbf \r\n").startswith((b'{"', b'{ "')):
+        elif _SAMPLE_LINE.match(magic):
             yield TextFile(file, size)
+        elif _JSON.match(magic):
+            raise UnsupportedFormat(
+                'a JSON file needs one sample a line, such as {"x": {"age": 31}, "y": 1}; '
+                "save a table as CSV or Parquet"
+            )
         else:
             yield CsvFile(file, size, options, expected)
 
 
-def whole(data: DataFile) -> Piece:
+@contextmanager
+def whole(data: DataFile) -> Iterator[Piece]:
     """For commands whose rows must all go in one request."""
+    advice = "this command sends the file in one request, so give it a part of the file"
     pieces = data.pieces(limits.DECODED_BYTES)
     piece = next(pieces)
     if next(pieces, None):
-        raise TooLarge("this command sends the file in one request, and the file is too large for that")
-    return piece
-
-
-@contextmanager
-def located_in(piece: Piece) -> Iterator[None]:
+        raise TooLarge(f"the file is too large; {advice}")
     try:
-        yield
-    except TricklefitError as error:
-        raise _in_file(error, piece) from None
-
-
-def locate_rejected(notes: BodyNotes, piece: Piece) -> None:
-    notes.errors = [rejected_row(_in_file(error, piece)) for error in errors_in(notes)] or None
-
-
-def _in_file(error: TricklefitError, piece: Piece) -> TricklefitError:
-    if not (place := piece.locate(error.where)):
-        return error
-    return type(error)(error.reason, code=error.code).at(**place, field=error.where.get("field"))
+        with located(piece.locate):
+            yield piece
+    except TooLarge as error:
+        raise error if error.where else TooLarge(f"{error.detail}; {advice}") from None
 
 
 def _copy(source: IO[bytes], copy: IO[bytes], codec: str) -> IO[bytes]:

@@ -1,6 +1,7 @@
 """CSV and NDJSON files. They are only cut here; the service parses the pieces."""
 
 import codecs
+import threading
 from collections.abc import Iterator
 from functools import partial
 from typing import IO, Any
@@ -12,6 +13,7 @@ from tricklefit import limits, media
 from tricklefit.cli.files.pieces import Piece
 from tricklefit.cli.files.shuffle import shuffled
 from tricklefit.client import Body
+from tricklefit.client.places import Locate
 from tricklefit.schema import CsvOptions
 from tricklefit.tables.layout import find_layout
 from tricklefit.tables.records import Records, as_utf8, count_lines
@@ -25,36 +27,44 @@ class TextFile:
     def __init__(self, file: IO[bytes], size: int) -> None:
         self._file, self._size = file, size
         self._header, self._start, self._first_line = b"", 0, 1
+        self._last_counted: tuple[int, int] | None = None
+        # A fault in one piece is located while the next piece is being read.
+        self._reading = threading.Lock()
         self.options: dict[str, Any] = {}
 
     def pieces(self, size: int, most_rows: int | None = None) -> Iterator[Piece]:
         """At least one, even if it is only the header."""
-        line, sent = self._first_line, False
-        for text, done in self._blocks(size, most_rows):
+        sent = False
+        for at, text in self._blocks(size, most_rows):
             if self._has_rows(text):
                 sent = True
-                yield self._piece(text, done, partial(self._locate, line))
-            line += count_lines(text)
+                yield self._piece(text, (at + len(text)) / self._size, partial(self._locate, at))
         if not sent:
-            yield self._piece(b"", 1, partial(self._locate, line))
+            yield self._piece(b"", 1, partial(self._locate, self._start))
 
-    def _blocks(self, size: int, most_rows: int | None) -> Iterator[tuple[bytes, float]]:
+    def _read(self, at: int, size: int) -> bytes:
+        """Never past the size that the file had when it was opened, since it may still be growing."""
+        with self._reading:
+            self._file.seek(at)
+            return self._file.read(min(size, self._size - at))
+
+    def _blocks(self, size: int, most_rows: int | None) -> Iterator[tuple[int, bytes]]:
+        """Whole rows, each block with its offset in the file."""
         at = self._start
-        while at < self._size and (text := self._block(at, size, most_rows)):
+        while text := self._read(at, size):
+            while most_rows and (lines := count_lines(text)) > most_rows:
+                # With room to spare, so that later blocks seldom need a second cut.
+                size = max(1, int(0.9 * len(text) * most_rows / lines))
+                text = text[:size]
+            text = self._whole_rows(at, text)
+            yield at, text
             at += len(text)
-            yield text, min(1, at / self._size)
 
-    def _block(self, at: int, size: int, most_rows: int | None) -> bytes:
-        self._file.seek(at)
-        text = self._file.read(size)
-        if most_rows and count_lines(text) >= most_rows:
-            chars = np.frombuffer(text, np.uint8)
-            text = text[: np.flatnonzero((chars == ord("\n")) | (chars == ord("\r")))[most_rows - 1]]
+    def _whole_rows(self, at: int, text: bytes) -> bytes:
         while at + len(text) < self._size:
             if whole := self._whole_length(text):
                 return text[:whole]
-            self._file.seek(at + len(text))
-            if len(text) > limits.LINE_BYTES or not (more := self._file.read(len(text) + 1)):
+            if len(text) > limits.LINE_BYTES or not (more := self._read(at + len(text), len(text) + 1)):
                 # A row that never ends is sent as it is, and the service says what is wrong with it.
                 return text[: text.rfind(b"\n") + 1 or None]
             text += more
@@ -66,13 +76,26 @@ class TextFile:
     def _has_rows(self, text: bytes) -> bool:
         return not text.isspace()
 
-    def _piece(self, text: bytes, done: float, locate: Any) -> Piece:
+    def _piece(self, text: bytes, done: float, locate: Locate) -> Piece:
         return Piece(Body(self._header + text, self.media_type, self.options), done, locate)
 
-    def _locate(self, first_line: int, where: dict[str, Any]) -> dict[str, int]:
+    def _locate(self, offset: int, where: dict[str, Any]) -> dict[str, int]:
         if "line" not in where:
             return {}
-        return {"line": first_line + where["line"] - 1 - count_lines(self._header)}
+        return {"line": self._line_at(offset) + where["line"] - 1 - count_lines(self._header)}
+
+    def _line_at(self, offset: int) -> int:
+        """Counted only for a fault, since that takes longer than all the rest of sending a piece."""
+        at, line = self._start, self._first_line
+        if self._last_counted and self._last_counted[0] <= offset:
+            at, line = self._last_counted
+        for start in range(at, offset, limits.MIB):
+            size = min(limits.MIB, offset - start)
+            # One byte more shows a CRLF that is cut in two.
+            text = self._read(start, size + 1)
+            line += count_lines(text) - count_lines(text[size:])
+        self._last_counted = offset, line
+        return line
 
 
 class CsvFile(TextFile):
@@ -97,7 +120,7 @@ class CsvFile(TextFile):
 
     def _numbered_records(self, size: int) -> Iterator[pa.Table]:
         line = self._first_line
-        for text, _ in self._blocks(size, None):
+        for _, text in self._blocks(size, None):
             records = self._records.split(text)
             spans = list(map(count_lines, records)) if b'"' in text else [1] * len(records)
             lines = line + np.cumsum([0, *spans])[:-1]

@@ -1,0 +1,35 @@
+"""The service places a fault within one request. These move it to its place in all of the user's data."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tricklefit.errors import Invalid, TricklefitError
+from tricklefit.replies import BodyNotes, RejectedRow
+
+Locate = Callable[[dict[str, Any]], dict[str, int]]
+"""Turns an error's `where` into the `row` or `line` to report, or into nothing to leave it as it is."""
+
+
+def rows_after(count: int) -> Locate:
+    return lambda where: {"row": count + where["row"]} if count and "row" in where else {}
+
+
+@contextmanager
+def located(locate: Locate) -> Iterator[None]:
+    try:
+        yield
+    except TricklefitError as error:
+        raise _moved(error, locate) from error.__cause__
+
+
+def locate_rejected(notes: BodyNotes, locate: Locate) -> None:
+    if notes.errors:
+        moved = (_moved(Invalid(**row.model_dump()), locate) for row in notes.errors)
+        notes.errors = [RejectedRow(code=error.code, detail=error.detail, **error.where) for error in moved]
+
+
+def _moved(error: TricklefitError, locate: Locate) -> TricklefitError:
+    if not (place := locate(error.where)):
+        return error
+    return type(error)(error.reason, code=error.code).at(**place, field=error.where.get("field"))
