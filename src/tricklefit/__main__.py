@@ -1,5 +1,8 @@
 """The `tricklefit` program."""
 
+import atexit
+import gc
+import os
 import sys
 
 from tricklefit.cli import main
@@ -15,6 +18,11 @@ class _KeepOut:
 
 
 sys.meta_path.insert(0, _KeepOut())
+# Nothing here needs NumPy's threads, which would each spin for a tenth of a second after its import.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Imports make many objects and no garbage. Collecting among them, and again at exit, would slow a short command.
+gc.set_threshold(100_000)
+atexit.register(gc.freeze)
 
 if __name__ == "__main__":
     main(prog_name="tricklefit")
