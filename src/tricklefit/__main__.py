@@ -6,6 +6,7 @@ import os
 import sys
 
 from tricklefit.cli import main
+from tricklefit.process import settle_memory
 
 
 class _KeepOut:
@@ -20,8 +21,8 @@ class _KeepOut:
 sys.meta_path.insert(0, _KeepOut())
 # Nothing here needs NumPy's threads, which would each spin for a tenth of a second after its import.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-# Imports make many objects and no garbage. Collecting among them, and again at exit, would slow a short command.
-gc.set_threshold(100_000)
+settle_memory()
+# Spares a last collection, which would walk all that was imported.
 atexit.register(gc.freeze)
 
 if __name__ == "__main__":

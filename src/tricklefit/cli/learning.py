@@ -92,8 +92,7 @@ def fit(
     fitting = {option: options.pop(option) for option in ("max_epochs", "tolerance", "trace", "on_error")}
     with training(client, name, path, target, weight, options) as run:
         # A trace is for following the file's rows by hand.
-        if shuffle := run.sorted_by_label and not keep_order and not fitting["trace"]:
-            note("The file is sorted by label, so its rows are shuffled; --keep-order prevents that.")
+        shuffle = run.shuffles(keep_order or fitting["trace"])
         with whole(run.data) as piece, progress("Fitting"):
             result = run.model.fit(piece.body, target=target, weight=weight, shuffle=shuffle, **fitting)
         locate_rejected(result, piece.locate)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tricklefit.cli.options import model_argument, with_client
+from tricklefit.cli.options import model_argument, with_client, yes_option
 from tricklefit.cli.terminal import local_time, note, print_json, print_table, report
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def restore(client: "Client", name: str, snapshot_id: str, as_json: bool) -> Non
 
 @click.command()
 @model_argument
-@click.option("--yes", "-y", is_flag=True, help="Do not ask, even at a terminal.")
+@yes_option
 @with_client
 def reset(client: "Client", name: str, yes: bool, as_json: bool) -> None:
     """Make a model forget all that it has learned."""

@@ -7,10 +7,11 @@ import click
 
 from tricklefit.cli import options as shared
 from tricklefit.cli.reports import print_model
-from tricklefit.cli.terminal import cell, harmless, note, print_json, print_table, report
+from tricklefit.cli.terminal import cell, counted, note, print_json, print_table, report
 
 if TYPE_CHECKING:
     from tricklefit.client import Client
+    from tricklefit.replies import ModelSummary
 
 
 def _features(text: str) -> Any:
@@ -61,7 +62,7 @@ def list_models(client: "Client", search: str, as_json: bool) -> None:
         print_table(["name", "task", "rule", "state", "learned", "backlog", "recently"], rows)
 
 
-def _recent(model: Any) -> str:
+def _recent(model: "ModelSummary") -> str:
     if model.recent is None:
         return ""
     return f"MAE {model.recent:.4g}" if model.task == "regression" else f"accuracy {model.recent:.1%}"
@@ -106,14 +107,14 @@ def set_params(client: "Client", name: str, params: dict[str, str], as_json: boo
 
 @click.command()
 @shared.model_argument
-@click.option("--yes", "-y", is_flag=True, help="Do not ask, even at a terminal.")
+@shared.yes_option
 @shared.with_client
 def delete(client: "Client", name: str, yes: bool, as_json: bool) -> None:
     """Delete a model with its queue and snapshots."""
     model = client.model(name)
     if not yes and sys.stdin.isatty():
-        question = f"Delete {name!r}, which has learned {model.info().learned:,} samples?"
-        click.confirm(harmless(question), abort=True, err=True)
+        learned = counted(model.info().learned, "sample")
+        click.confirm(f"Delete {name!r}, which has learned {learned}?", abort=True, err=True)
     model.delete()
     report({"deleted": name}, as_json, f"Deleted {name!r}.")
 

@@ -90,6 +90,7 @@ def _separator(_context: click.Context, _param: click.Parameter, value: str | No
 
 
 model_argument = click.argument("name", metavar="MODEL")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask, even at a terminal.")
 
 data_file = stacked(
     click.argument("path", metavar="FILE", type=click.Path(exists=True, dir_okay=False, allow_dash=True)),

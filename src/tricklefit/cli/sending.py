@@ -24,8 +24,7 @@ def learn_file(
 ) -> tuple[Accepted, ModelInfo]:
     """Returns once the whole file is learned."""
     data = run.data
-    if run.sorted_by_label and not keep_order and isinstance(data, CsvFile | ColumnarFile):
-        note("The file is sorted by label, so its rows are shuffled; --keep-order prevents that.")
+    if isinstance(data, CsvFile | ColumnarFile) and run.shuffles(keep_order):
         pieces = data.shuffled_pieces(bodies.BATCH_BYTES)
     else:
         pieces = data.pieces(bodies.BATCH_BYTES)

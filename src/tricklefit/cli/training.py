@@ -33,6 +33,12 @@ class Training:
     inferred: Inspection | None
     """Present if the model was made for this file."""
 
+    def shuffles(self, keep_order: bool) -> bool:
+        """Tells the person if it does."""
+        if shuffles := self.sorted_by_label and not keep_order:
+            note("The file is sorted by label, so its rows are shuffled; --keep-order prevents that.")
+        return shuffles
+
 
 @contextmanager
 def training(

@@ -12,6 +12,8 @@ from tricklefit.client.bodies import Body, Rows, is_missing
 from tricklefit.client.inputs import TABLE_OPTIONS, FeatureNames, is_frame, per_row
 from tricklefit.errors import Invalid, shown
 
+_SHARING_TYPES = {pa.dictionary(pa.int8(), pa.string()).id, pa.string_view().id, pa.binary_view().id}
+
 
 def frame_rows(x: Any, beside: dict[str, Any], names: FeatureNames) -> Rows:
     if _is_pandas(x) and all(isinstance(name, int) for name in x.columns):
@@ -39,7 +41,9 @@ def frame_rows(x: Any, beside: dict[str, Any], names: FeatureNames) -> Rows:
 
 
 def to_arrow(table: pa.Table) -> bytes:
-    table, sink = self_contained(table).combine_chunks(), pa.BufferOutputStream()
+    # The metadata of a data frame's schema can be larger than the rows.
+    table = self_contained(table).combine_chunks().replace_schema_metadata()
+    sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
     content: bytes = sink.getvalue().to_pybytes()
@@ -48,7 +52,10 @@ def to_arrow(table: pa.Table) -> bytes:
 
 def self_contained(table: pa.Table) -> pa.Table:
     """A slice of a dictionary or of string views would drag the whole column's strings along."""
-    return pa.table(list(map(_expanded, table.columns)), table.column_names)
+    if _SHARING_TYPES.isdisjoint(kind.id for kind in table.schema.types):
+        return table
+    columns = [_expanded(column) if column.type.id in _SHARING_TYPES else column for column in table.columns]
+    return pa.table(columns, table.column_names)
 
 
 def _expanded(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -56,9 +63,7 @@ def _expanded(column: pa.ChunkedArray) -> pa.ChunkedArray:
         if column.type.value_type == pa.string_view():
             column = column.cast(pa.dictionary(column.type.index_type, pa.large_string()))
         return column.cast(column.type.value_type)
-    if column.type == pa.binary_view():
-        return column.cast(pa.large_binary())
-    return column.cast(pa.large_string()) if column.type == pa.string_view() else column
+    return column.cast(pa.large_binary() if column.type == pa.binary_view() else pa.large_string())
 
 
 def _checked(names: list[str], width: int) -> list[str]:

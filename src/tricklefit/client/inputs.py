@@ -52,13 +52,13 @@ def prepared(x: Any, beside: dict[str, Any], names: FeatureNames) -> Body | Rows
         return json_body({"x": row, **beside})
     if not is_many(x):
         raise Invalid(f"expected rows, a data frame or a Body, got {shown(x)}", code="wrong_type")
-    rows = listed(x)
+    rows = as_list(x)
     if rows and not is_many(rows[0]):
         return json_body({"x": rows, **beside})
     columns = {"x": rows} | {name: per_row(name, values, len(rows)) for name, values in beside.items()}
 
     def body(start: int, stop: int) -> Body:
-        part = {name: listed(values[start:stop]) for name, values in columns.items()}
+        part = {name: as_list(values[start:stop]) for name, values in columns.items()}
         # An empty `x` would be read as one row without values.
         return json_body(part if stop > start else [])
 
@@ -76,13 +76,13 @@ def per_row(name: str, values: Any, count: int) -> Any:
     if getattr(values, "shape", ())[1:] == (1,):
         values = (values.to_numpy() if hasattr(values, "to_numpy") else values)[:, 0]
     if not hasattr(values, "__array_interface__") or hasattr(values, "to_numpy"):
-        values = listed(values)
+        values = as_list(values)
     if len(values) != count:
         raise Invalid(f"x has {count} rows and {name} has {len(values)}", code="wrong_length", field=name)
     return values
 
 
-def listed(values: Any) -> list[Any]:
+def as_list(values: Any) -> list[Any]:
     if isinstance(values, list):
         return values
     for method in ("tolist", "to_list", "to_pylist"):

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import Any
 
 from tricklefit.client.bodies import Body, Rows, json_body, named_values, to_json
-from tricklefit.client.inputs import FeatureNames, check_many, is_frame, is_many, is_table, listed, prepared
+from tricklefit.client.inputs import FeatureNames, as_list, check_many, is_frame, is_many, is_table, prepared
 from tricklefit.errors import Invalid, shown
 
 Sample = tuple[Any, tuple[Any, Any]]
@@ -53,7 +53,7 @@ class Labels:
             return json_body({"x": x, "y": y, **given(weight=weight)})
         if not is_many(x):
             raise Invalid(f"expected samples, a data frame or a Body, got {shown(x)}", code="wrong_type")
-        items = listed(x)
+        items = as_list(x)
 
         def body(start: int, stop: int) -> Body:
             samples = list(map(self._sample, items[start:stop]))

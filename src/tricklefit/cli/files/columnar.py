@@ -53,7 +53,7 @@ class ColumnarFile:
                 yield from _cut(pa.concat_tables(held), size, most_rows, done)
                 held, held_bytes = [], 0
             held.append(self_contained(table))
-            held_bytes += held[-1].nbytes
+            held_bytes += held[-1].get_total_buffer_size()
         yield from _cut(pa.concat_tables(held), size, most_rows, 1)
 
     def _batches(self) -> Iterator[tuple[pa.Table, float]]:
@@ -82,7 +82,7 @@ class ColumnarFile:
 
 
 def _cut(table: pa.Table, size: int, most_rows: int | None, done: float) -> Iterator[tuple[pa.Table, float]]:
-    parts = max(1, table.nbytes // size, -(-table.num_rows // most_rows) if most_rows else 1)
+    parts = max(1, table.get_total_buffer_size() // size, -(-table.num_rows // most_rows) if most_rows else 1)
     step = max(1, -(-table.num_rows // parts))
     for start in range(0, max(1, table.num_rows), step):
         yield table.slice(start, step), done
