@@ -10,6 +10,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 LINGER_SECONDS = 0.05
+# Companions are not measured, so their number bounds their size.
+_MOST_ROWS = 50_000
 
 
 def _in_background(work: Callable[[], Result]) -> Future[Result]:
@@ -64,7 +66,7 @@ class Trickle:
                     values += b"[" if is_first else b","
                     values += value
                     self._companions.append(companion)
-                    if is_first or len(values) >= self._batch_bytes:
+                    if is_first or self._is_full():
                         self._changed.notify()
                         self._changed.wait_for(lambda: not self._is_full() or self._ended)
                 if self._ended:
@@ -74,7 +76,7 @@ class Trickle:
             sender.result()
 
     def _is_full(self) -> bool:
-        return len(self._values) >= self._batch_bytes
+        return len(self._values) >= self._batch_bytes or len(self._companions) >= _MOST_ROWS
 
     def _keep_sending(self) -> None:
         try:

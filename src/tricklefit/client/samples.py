@@ -10,7 +10,7 @@ from tricklefit.client.inputs import FeatureNames, as_list, check_many, is_frame
 from tricklefit.errors import Invalid, shown
 
 Sample = tuple[Any, tuple[Any, Any]]
-"""`(x, (y, weight))`"""
+"""`(x, (y, weight))`: a row, and what goes with it."""
 
 _ENDED = object()
 _FIELDS = {"x", "y", "weight"}
@@ -105,7 +105,7 @@ class Labels:
 
 
 def samples_body(x: bytes, rest: list[tuple[Any, Any]]) -> Body:
-    """A list for each field, which the service reads three times as fast as a list of samples."""
+    """A list for each field, which the service reads much faster than a list of samples."""
     if not rest:
         return json_body([])
     fields = b'"x":%s,"y":%s' % (x, to_json([y for y, _ in rest]))

@@ -70,6 +70,8 @@ def may_hold_markers(text: bytes) -> bool:
 
 def markers_in(columns: Sequence[pa.ChunkedArray]) -> list[set[str]]:
     """For each of a CSV's columns. They are searched as one, since there may be thousands."""
+    if not columns:
+        return []
     cells = pa.chunked_array([chunk for column in columns for chunk in column.chunks], STRING)
     found = pc.index_in(pc.ascii_trim_whitespace(cells), pa.array(MARKERS))
     codes = found.fill_null(-1).to_numpy().reshape(len(columns), len(columns[0]))

@@ -146,11 +146,8 @@ class Survey:
 
         labels = filled(plain(cells[self._target], self._names[self._target], Budget()))
         self.labels.add(labels.filter(pc.is_finite(labels)) if pa.types.is_floating(labels.type) else labels)
-        if searched:
-            for place, markers in zip(
-                searched, markers_in([cells[place] for place in searched]), strict=True
-            ):
-                self._markers[place] |= markers
+        for place, markers in zip(searched, markers_in([cells[place] for place in searched]), strict=True):
+            self._markers[place] |= markers
         budget = Budget()
         for place in unjudged:
             # Bytes that are not text can be neither a feature nor shown.
