@@ -110,7 +110,7 @@ def _column(values: Any) -> pa.Array | pa.ChunkedArray:
         values = values.cat.rename_categories(str)
     with suppress(pa.ArrowException, OverflowError):
         # NaN means missing either way, and looking for it among floats takes time.
-        is_floats = isinstance(values, np.ndarray) and values.dtype.kind == "f"
+        is_floats = isinstance(dtype := getattr(values, "dtype", None), np.dtype) and dtype.kind == "f"
         return pa.array(values, from_pandas=not is_floats)
     # Mixed types. As text, 1, 1.0 and True are still one category, and a number is still that number.
     return pa.array([None if is_missing(value) else str(value) for value in values], pa.string())
