@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -43,11 +44,11 @@ def frame_rows(x: Any, beside: dict[str, Any], names: FeatureNames) -> Rows:
 def to_arrow(table: pa.Table) -> bytes:
     # The metadata of a data frame's schema can be larger than the rows.
     table = self_contained(table).combine_chunks().replace_schema_metadata()
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
+    # A sink that only collects the columns' buffers, so that they are copied once.
+    parts: list[Any] = []
+    with pa.ipc.new_stream(SimpleNamespace(write=parts.append, closed=False), table.schema) as writer:
         writer.write_table(table)
-    content: bytes = sink.getvalue().to_pybytes()
-    return content
+    return b"".join(parts)
 
 
 def self_contained(table: pa.Table) -> pa.Table:
