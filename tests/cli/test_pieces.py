@@ -84,3 +84,12 @@ def test_a_shuffle_over_several_piles_is_fixed_and_mixes_the_whole_file(tmp_path
     assert in_order == sorted(first) == list(range(1000))
     assert first == second
     assert 400 < sum(first[:100]) / 100 < 600
+
+
+def test_booleans_are_cut_by_their_decoded_size(tmp_path):
+    table = pa.table({f"b{place}": [True] * 1000 for place in range(10)})
+    (tmp_path / "data").write_bytes(write(table, media.PARQUET))
+    with open_data(str(tmp_path / "data"), []) as data:
+        for pieces in (data.pieces(8000), data.shuffled_pieces(8000)):
+            rows = [pa.ipc.open_stream(piece.body.content).read_all().num_rows for piece in pieces]
+            assert sum(rows) == 1000 and max(rows) <= 200

@@ -97,6 +97,11 @@ def test_only_some_samples_need_a_weight(create, shape):
         model.learn(shape([{"x": [1], "y": 1, "wieght": 2}]))
 
 
+def test_booleans_are_cut_by_their_decoded_size():
+    dummies = inputs.prepared(pd.get_dummies(pd.Series(list("abcdefghij") * 100)), {}, list)
+    assert [len(rows) for rows, _ in dummies.batches(8000)] == [100] * 10
+
+
 def test_a_feature_may_be_called_x(create):
     model = create(["x", "z"], rule="perceptron")
     model.learn({"x": [1], "z": [2], "t": [1]}, target="t")

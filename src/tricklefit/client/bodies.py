@@ -12,7 +12,9 @@ from tricklefit.client.pacing import prefetched
 from tricklefit.errors import Invalid, shown
 from tricklefit.limits import MIB
 
-BATCH_BYTES = 4 * MIB
+BATCH_BYTES = 8 * MIB
+VALUE_BYTES = 8
+"""What a value takes once the service has decoded it, though Arrow sends a boolean in one bit."""
 _ROWS_MEASURED = 64
 _PLAIN_TYPES = {float, int, bool, str, type(None)}
 _INFINITIES = {math.inf, -math.inf}
@@ -34,13 +36,16 @@ class Rows:
 
     count: int
     body: Callable[[int, int], Body]
+    width: int = 0
+    """The values in a row, where that is known."""
 
     def batches(self, size: int, most_rows: int | None = None) -> Iterator[tuple[range, Body]]:
         """Bodies of about `size` bytes, each with its rows. Equal data is cut in the same places."""
         step = self.count
         if self.count > _ROWS_MEASURED:
             measured = len(self.body(0, _ROWS_MEASURED).content) - len(self.body(0, 0).content)
-            step = max(1, size * _ROWS_MEASURED // max(1, measured))
+            row_bytes = max(1, measured // _ROWS_MEASURED, VALUE_BYTES * self.width)
+            step = max(1, size // row_bytes)
         step = min(step, most_rows or step)
         batches = self._cut(size, step)
         return prefetched(batches) if self.count > step else batches

@@ -38,7 +38,7 @@ def frame_rows(x: Any, beside: dict[str, Any], names: FeatureNames) -> Rows:
         columns = _columns(x[start:stop]) + [values[start:stop] for values in extra.values()]
         return Body(to_arrow(pa.table(columns, [*features, *extra])), media.ARROW, options)
 
-    return Rows(len(x), body)
+    return Rows(len(x), body, len(features))
 
 
 def to_arrow(table: pa.Table) -> bytes:

@@ -12,6 +12,7 @@ from tricklefit import media
 from tricklefit.cli.files.pieces import Piece
 from tricklefit.cli.files.shuffle import shuffled
 from tricklefit.client import Body
+from tricklefit.client.bodies import VALUE_BYTES
 from tricklefit.client.frames import self_contained, to_arrow
 from tricklefit.tables.cells import decoding
 
@@ -42,7 +43,8 @@ class ColumnarFile:
 
         decoded_size = sum(table.nbytes for table, _ in self._tables(size, None))
         for table, done in shuffled(numbered(), decoded_size, size):
-            yield _piece(table.remove_column(0), done, table.column(0).to_numpy())
+            for part, _ in _cut(table, size, None, done):
+                yield _piece(part.remove_column(0), done, part.column(0).to_numpy())
 
     def _tables(self, size: int, most_rows: int | None) -> Iterator[tuple[pa.Table, float]]:
         """The file's own batches, joined or cut to about `size` bytes."""
@@ -53,7 +55,7 @@ class ColumnarFile:
                 yield from _cut(pa.concat_tables(held), size, most_rows, done)
                 held, held_bytes = [], 0
             held.append(self_contained(table))
-            held_bytes += held[-1].get_total_buffer_size()
+            held_bytes += _decoded_bytes(held[-1])
         yield from _cut(pa.concat_tables(held), size, most_rows, 1)
 
     def _batches(self) -> Iterator[tuple[pa.Table, float]]:
@@ -81,8 +83,12 @@ class ColumnarFile:
                 yield pa.Table.from_batches([batch]), done
 
 
+def _decoded_bytes(table: pa.Table) -> int:
+    return int(max(table.get_total_buffer_size(), VALUE_BYTES * table.num_rows * table.num_columns))
+
+
 def _cut(table: pa.Table, size: int, most_rows: int | None, done: float) -> Iterator[tuple[pa.Table, float]]:
-    parts = max(1, table.get_total_buffer_size() // size, -(-table.num_rows // most_rows) if most_rows else 1)
+    parts = max(1, _decoded_bytes(table) // size, -(-table.num_rows // most_rows) if most_rows else 1)
     step = max(1, -(-table.num_rows // parts))
     for start in range(0, max(1, table.num_rows), step):
         yield table.slice(start, step), done
