@@ -19,7 +19,7 @@ def draw(comparisons: list[Comparison], path: Path) -> None:
     for place, row in enumerate(rows):
         axes.text(1.06 * max(row.ratio, row.target), place, f"{row.ratio:.1f}x", va="center")
     axes.set(xscale="log", xlabel="times the peer's rate", xlim=(0.5, 1.5 * max(row.ratio for row in rows)))
-    axes.set_xticks([0.5, 1, 2, 5, 10, 20], labels=["0.5", "1", "2", "5", "10", "20"])
+    axes.set_xticks([0.5, 1, 2, 5, 10, 20, 50], labels=["0.5", "1", "2", "5", "10", "20", "50"])
     axes.spines[["top", "right"]].set_visible(False)
     axes.axvline(1, color="grey", linewidth=0.8)
     axes.minorticks_off()

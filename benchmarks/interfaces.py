@@ -18,7 +18,8 @@ from tricklefit import Client
 from tricklefit.cli.supervisor.process import TRICKLEFIT
 from tricklefit.core.model import Model
 
-_PARTS, _ROWS_A_PART = 10, 40_000
+# About the size of the client's own requests.
+_PARTS, _ROWS_A_PART = 5, 80_000
 
 
 def _through_client(stack: Stack, spec: dict, reference: Model, x: object, y: object, rows: int) -> float:

@@ -113,4 +113,8 @@ def from_validation(errors: Sequence[Mapping[str, Any]], *within: str) -> Invali
     field = ".".join(step[:60] for step in steps if "[" not in step and not step.startswith("constrained-"))
     if error["type"] == "extra_forbidden":
         return Invalid("there is no such field", code="unknown_field").at(field=field)
+    if error["type"] == "string_pattern_mismatch":
+        # Only a model's name has a pattern.
+        detail = "a model's name is 1 to 128 of A-Z a-z 0-9 _ . and -, and does not start with . or -"
+        return Invalid(detail).at(field=field)
     return Invalid(error["msg"].removeprefix("Value error, ")).at(field=field or None)

@@ -1,4 +1,4 @@
-"""How a server process is set up. It logs one JSON object a line, on standard error."""
+"""How a process is set up. A server logs one JSON object a line, on standard error."""
 
 import gc
 import json
@@ -27,7 +27,7 @@ class JsonFormatter(logging.Formatter):
 
 
 def settle_memory() -> None:
-    """Once the kernels are loaded: a collection that walked numba's objects would stall every request."""
+    """At the start, and again once the kernels are loaded: walking numba's objects would stall every request."""
     gc.freeze()
     gc.set_threshold(20_000)
     # Once glibc has freed a block of this size, it reuses smaller ones instead of mapping fresh pages for each.

@@ -292,7 +292,7 @@ class InspectedColumn(BaseModel):
     type: FeatureType | None = Field(None, description="Absent if the column is not a feature.")
     left_out: str | None = Field(None, description="Why it is not a feature.")
     examples: list[str]
-    warning: str | None = Field(None, description="Two spellings that are likely meant as one value.")
+    warning: str | None = Field(None, description="What in its values may not be read as it was meant.")
 
 
 class Inspection(BaseModel):

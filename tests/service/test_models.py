@@ -127,3 +127,8 @@ def test_creating_succeeds_while_others_ask_for_the_name(app):
             asking = [pool.submit(app.http.get, f"/v1/models/m{number}") for _ in range(8)]
             app.create(f"m{number}")
             assert {ask.result().status_code for ask in asking} <= {200, 404}
+
+
+def test_a_bad_name_is_explained_in_words(app):
+    reply = app.http.post("/v1/models", json={"name": "my model", "rule": "perceptron", "features": 1})
+    assert "1 to 128 of A-Z a-z 0-9" in refusal(reply, 422)["detail"]
