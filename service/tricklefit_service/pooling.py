@@ -18,12 +18,13 @@ from tricklefit_service.bodies.json_plain import read_samples
 
 Answer = TypeVar("Answer")
 
-LARGEST_BODY = 4096
+# A pool is read on the event loop.
+LARGEST_BODY, _MOST_FEATURES = 4096, 1024
 
 
-def plain_row(body: bytes) -> dict[str, Any] | None:
+def plain_row(body: bytes, columns: Columns) -> dict[str, Any] | None:
     """The body as an object, if it may well be one row with no more than a label or an id."""
-    if len(body) > LARGEST_BODY or b"[[" in body:
+    if len(body) > LARGEST_BODY or len(columns.types) > _MOST_FEATURES or b"[[" in body:
         return None
     try:
         sample = orjson.loads(body)

@@ -85,8 +85,8 @@ class Protocol(HttpToolsProtocol):
 
     def _check_stall(self, last_seen: object) -> None:
         cycle = self.cycle
-        seen = (cycle, self._body_bytes, self.transport.get_write_buffer_size())
         answering = cycle is not None and not cycle.response_complete
+        seen = (cycle, answering, self._body_bytes, self.transport.get_write_buffer_size())
         if seen == last_seen and not (
             answering and (not cycle.more_body or cycle.scope["path"].endswith("/stream"))
         ):

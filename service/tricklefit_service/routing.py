@@ -35,6 +35,8 @@ class Visit:
         self.service.counters.add("refusals", error.code)
         if isinstance(error, ModelGone):
             self.service.models.forget_id(error.model_id)
+        # Its frames hold the parsed body, and may hold the error in turn. A collection could be long in coming.
+        error.__traceback__ = error.__context__ = error.__cause__ = None
         return problem_for(error)
 
 

@@ -22,6 +22,7 @@ class Columns:
         self.types = spec.feature_types
         self.numbers = [name for name, kind in self.types.items() if kind == "number"]
         self.strings = [name for name, kind in self.types.items() if kind != "number"]
+        self.places = {name: at for names in (self.numbers, self.strings) for at, name in enumerate(names)}
         self.regression = spec.task == "regression"
         self.classes = spec.classes
         self.class_codes = {key_of(label): code for code, label in enumerate(spec.classes or [])}
@@ -53,10 +54,10 @@ class Columns:
 class Targets:
     """Turns one body's labels into `Batch.targets`, and collects `Batch.labels` where classes can grow."""
 
-    __slots__ = ("_codes", "_columns", "labels")
+    __slots__ = ("_codes", "_columns", "_most_labels", "labels")
 
-    def __init__(self, columns: Columns) -> None:
-        self._columns = columns
+    def __init__(self, columns: Columns, most_labels: int = limits.CLASSES) -> None:
+        self._columns, self._most_labels = columns, most_labels
         self._codes = columns.class_codes or {}
         self.labels: list[Label] = []
 
@@ -93,7 +94,7 @@ class Targets:
         if len(key) > limits.LABEL_CHARS or (isinstance(label, int) and abs(label) >= 2**63):
             raise Invalid(f"the label {shown(label)} is too long", code="too_long")
         _utf8(key, 4 * limits.LABEL_CHARS, "label")
-        if len(self.labels) == limits.CLASSES:
+        if len(self.labels) == self._most_labels:
             raise Invalid(f"a model has at most {limits.CLASSES} classes", code="too_many_classes")
         code = self._codes[key] = len(self.labels)
         self.labels.append(label.strip() if isinstance(label, str) else label)

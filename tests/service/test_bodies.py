@@ -1,8 +1,10 @@
 """Every way to write the same samples gives the same bits, and a bad one queues nothing."""
 
+import gc
 import gzip
 import io
 import json
+import tracemalloc
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +14,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.fake import fake_deployment, refusal
+from tests.support.waiting import wait_until
 from tricklefit import limits
 from tricklefit.core.specs import plan_for
 from tricklefit.schema import ModelSpec
 from tricklefit_service.bodies import json_plain
 from tricklefit_service.bodies.json_rows import RowCollector, load
-from tricklefit_service.bodies.reading import read_ndjson
+from tricklefit_service.bodies.reading import is_quick, read_ndjson
 
 NDJSON = {"content-type": "application/x-ndjson"}
 MANY = [[1, 2]] * 200
@@ -153,6 +156,45 @@ def test_a_body_cannot_hold_more_labels_than_a_model_has_classes(app):
     for route in ("samples", "evaluate"):
         for body, headers in ((samples, None), (ndjson(samples), NDJSON)):
             assert refusal(model.post(route, body, headers), 422, "too_many_classes")["row"] == limits.CLASSES
+
+
+def test_a_few_of_many_features_give_the_same_bits_by_name(app):
+    features = {f"f{number}": ("number", "category", "text")[number % 3] for number in range(300)}
+    rows = [{"f299": "red fox", "f3": 2.5, "f1": "a"}, {}, {"f4": 7, "f0": None, "f2": "blue"}]
+    by_name, in_full = (app.create(name, "auto", features, task="binary") for name in "ab")
+    reply = by_name.learn({"x": [{"f1": "b"}, *rows], "y": [5, 1, 0, 1]}, on_error="skip")
+    in_full.learn({"x": [list(map(row.get, features)) for row in rows], "y": [1, 0, 1]})
+    assert reply["rejected"] == 1 and by_name.get("weights") == in_full.get("weights")
+
+
+def test_a_small_body_that_stands_for_many_cells_is_not_read_on_the_event_loop():
+    narrow, wide = (plan_for(ModelSpec(name="m", rule="adaline", features=n)).columns for n in (10, 20_000))
+    body = json.dumps({"x": [{"x7": 1}] * 1600}).encode()
+    assert is_quick(body, narrow) and not is_quick(body, wide)
+
+
+def bytes_in_use():
+    return tracemalloc.get_traced_memory()[0] + pa.total_allocated_bytes()
+
+
+@pytest.mark.parametrize("on_error", ["refuse", "skip"])
+def test_a_body_with_a_fault_is_freed_without_a_collection(app, on_error):
+    model, rows = app.create(), [[0.123456789, 2]] * 20_000
+    bodies = bodies_of(["x1", "x2"], rows, [1] * 19_999 + [5])[:-1]
+    bodies.append((b"x1,x2,y\n" + b"0.123456789,2,1\n" * 20_000 + b"1,two,1", {"content-type": "text/csv"}))
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for body, headers in bodies:
+            content = body if isinstance(body, bytes) else json.dumps(body).encode()
+            # The test's own client may keep a copy of the request.
+            allowed = bytes_in_use() + len(content) + 300_000
+            reply = model.post("evaluate", content, headers, on_error=on_error)
+            assert reply.status_code == 422 or reply.json()["rejected"] == 1
+            wait_until(lambda allowed=allowed: bytes_in_use() < allowed, f"a body with {headers} is freed")
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 def test_skip_learns_the_good_rows_and_reports_the_others(app):

@@ -1,8 +1,10 @@
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.fake import fake_deployment, refusal
 from tests.support.waiting import wait_until
 from tricklefit import limits
+from tricklefit.store.pending import Labels
 
 HOUR = {"wait_seconds": 3600}
 
@@ -103,3 +105,18 @@ def test_pending_and_settled_ids_are_capped(monkeypatch):
         labels = {"id": ["a", "b"], "y": [1, 1]}
         assert statuses(model.ok("labels", labels)) == ["accepted", "accepted"]
         assert statuses(model.ok("labels", labels)) == ["unknown", "repeated"]
+
+
+def test_too_many_new_classes_in_one_request_fail_no_other_of_its_group(app):
+    model, many = app.create(rule="multiclass_perceptron", features=1, late_labels=HOUR), limits.CLASSES
+    model.learn({"x": [1], "y": "a"})
+    ids = [str(number) for number in range(many + 1)]
+    model.ok("predict", {"x": [[1]] * len(ids), "id": ids})
+
+    async def join_together():
+        pending = (await app.http.app.service.models.get("m")).pending
+        requests = [Labels(ids[:many], ids[:many]), Labels(ids[many:], ["a"])]
+        return await asyncio.gather(*map(pending.join, requests), return_exceptions=True)
+
+    refused, (receipt, outcomes) = app.http.portal.call(join_together)
+    assert (refused.code, receipt.position, outcomes) == ("too_many_classes", 2, ["accepted"])

@@ -20,7 +20,7 @@ from tricklefit.batch import NO_CHARS, Batch, Floats, Parsed, concatenate
 from tricklefit.columns import Columns, Targets, prediction_id
 from tricklefit.errors import Invalid
 from tricklefit.tables.strings import read_string_lists
-from tricklefit_service.bodies.json_rows import check_size
+from tricklefit_service.bodies.json_rows import check_size, is_sparse
 
 Fields = dict[str, Sequence[Any]]
 
@@ -125,6 +125,8 @@ def _joined(parts: Iterable[Fields], columns: Columns, labelled: bool) -> Parsed
 
 def _features(rows: Sequence[Any], columns: Columns) -> Batch:
     types, shapes = columns.types, set(map(type, rows))
+    if shapes == {dict} and is_sparse(sum(map(len, rows)) / len(rows), columns):
+        raise ValueError("most cells are absent, so row by row is quicker")
     if shapes == {dict} and types.keys() >= set(chain.from_iterable(rows)):
         values = [row.get(name) for row in rows for name in types]
     elif shapes == {list} and set(map(len, rows)) == {len(types)}:

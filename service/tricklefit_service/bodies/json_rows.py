@@ -9,12 +9,13 @@ import numpy as np
 import orjson
 
 from tricklefit import limits
-from tricklefit.batch import NO_CHARS, Batch, Parsed
+from tricklefit.batch import Batch, Parsed
 from tricklefit.columns import Columns, Targets, prediction_id, sample_weight
 from tricklefit.errors import Invalid, Malformed, TooLarge, TricklefitError, shown
 
 _LABELLED_FIELDS = frozenset(("x", "y", "weight"))
 _UNLABELLED_FIELDS = frozenset(("x", "id"))
+_MISSING, _EMPTY = array("d", [np.nan]), array("i", [0])
 
 
 def load(text: bytes) -> tuple[Any, bool]:
@@ -45,8 +46,8 @@ class RowCollector:
     """Gathers good rows. A bad row leaves nothing behind, and raises unless rows may be skipped."""
 
     __slots__ = (
-        "_cells", "_codes", "_columns", "_errors", "_first_row", "_ids", "_numbers", "_rejected", "_skip", "_targets",
-        "_weights", "finite", "rows",
+        "_chars", "_codes", "_columns", "_errors", "_first_row", "_ids", "_lengths", "_numbers", "_rejected", "_skip",
+        "_targets", "_weights", "finite", "rows",
     )  # fmt: skip
 
     def __init__(self, columns: Columns, *, labelled: bool, skip: bool = False, first_row: int = 0) -> None:
@@ -55,19 +56,21 @@ class RowCollector:
         self.finite = True
         self.rows = self._rejected = 0
         self._numbers = array("d")
-        self._cells: list[bytes] = []
+        self._lengths, self._chars = array("i"), bytearray()
         self._codes: list[float] = []
         self._weights: dict[int, float] = {}
         self._ids: list[str] = []
         self._errors: list[TricklefitError] = []
 
     def add(self, sample: object, line: int | None = None) -> None:
-        check_size(self.rows + 1, self._columns)
+        check_size(self.rows + self._rejected + 1, self._columns)
+        good_chars = len(self._chars)
         try:
             self._add(check_fields(sample, _LABELLED_FIELDS if self._targets else _UNLABELLED_FIELDS))
         except Invalid as error:
             del self._numbers[self.rows * len(self._columns.numbers) :]
-            del self._cells[self.rows * len(self._columns.strings) :]
+            del self._lengths[self.rows * len(self._columns.strings) :]
+            del self._chars[good_chars:]
             self.reject(error, line)
 
     def add_line(self, text: bytes, line: int) -> None:
@@ -91,11 +94,8 @@ class RowCollector:
     def parsed(self, *, single: bool = False) -> Parsed:
         rows, columns = self.rows, self._columns
         numbers = np.ndarray((rows, len(columns.numbers)), np.float64, self._numbers)
-        if self._cells:
-            lengths = np.array(list(map(len, self._cells)), np.int32).reshape(rows, -1)
-            batch = Batch(numbers, lengths, np.frombuffer(b"".join(self._cells), np.uint8))
-        else:
-            batch = Batch(numbers, np.empty((rows, len(columns.strings)), np.int32), NO_CHARS)
+        lengths = np.ndarray((rows, len(columns.strings)), np.int32, self._lengths)
+        batch = Batch(numbers, lengths, np.frombuffer(self._chars, np.uint8))
         if self._targets:
             batch.targets, batch.labels = np.array(self._codes, np.float64), self._targets.labels
         if self._weights:
@@ -131,6 +131,8 @@ class RowCollector:
                 name = min(x.keys() - types.keys())[: limits.NAME_CHARS]
                 detail = f"the model has no such feature; it has {shown(list(types)[:20], 200)}"
                 raise Invalid(detail, code="unknown_feature").at(field=name)
+            if is_sparse(len(x), columns):
+                return self._add_values(x.items())
             x = list(map(x.get, types))
         elif type(x) is not list:
             detail = f"expected the features as a list or an object, got {shown(x)}"
@@ -142,14 +144,30 @@ class RowCollector:
                 return self._numbers.fromlist(x)
             except TypeError:
                 pass
-        for (name, kind), value in zip(types.items(), x, strict=True):
+        self._add_values(zip(types, x, strict=True))
+
+    def _add_values(self, values: Iterable[tuple[str, Any]]) -> None:
+        """A feature that is not named is missing."""
+        columns, first_number, first_cell = self._columns, len(self._numbers), len(self._lengths)
+        self._numbers += _MISSING * len(columns.numbers)
+        self._lengths += _EMPTY * len(columns.strings)
+        cells = {}
+        for name, value in values:
+            kind, place = columns.types[name], columns.places[name]
             try:
                 if kind == "number":
-                    self._numbers.append(columns.number(value))
+                    self._numbers[first_number + place] = columns.number(value)
                 else:
-                    self._cells.append(columns.category(value) if kind == "category" else columns.text(value))
+                    cells[place] = columns.category(value) if kind == "category" else columns.text(value)
             except Invalid as error:
                 raise error.at(field=name) from None
+        for place in sorted(cells):
+            self._lengths[first_cell + place] = len(cells[place])
+            self._chars += cells[place]
+
+
+def is_sparse(values_a_row: float, columns: Columns) -> bool:
+    return 16 * (values_a_row + 1) < len(columns.types)
 
 
 def check_size(rows: int, columns: Columns) -> None:

@@ -39,9 +39,14 @@ async def read_rows(
             return parsed
     read = read_json if media_type == JSON else read_ndjson
     skip = isinstance(options, LabelledOptions) and options.on_error == "skip"
-    if len(body) <= QUICK_BYTES:
+    if is_quick(body, columns):
         return read(body, columns, labelled, skip)
     return await asyncio.to_thread(read, body, columns, labelled, skip)
+
+
+def is_quick(body: bytes, columns: Columns) -> bool:
+    """A row given by name may leave out features, so its two bytes can stand for any number of cells."""
+    return len(body) <= QUICK_BYTES and body.count(b"{") * len(columns.types) <= QUICK_BYTES
 
 
 def read_json(body: bytes, columns: Columns, labelled: bool, skip: bool) -> Parsed:

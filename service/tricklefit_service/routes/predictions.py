@@ -32,7 +32,11 @@ async def predict(
     served = await service.models.for_predicting(name)
     if served.replica.model is None or options.min_position:
         await service.readable(call, served, options)
-    row = plain_row(body) if call.media_type == JSON and not call.scope["query_string"] else None
+    row = (
+        plain_row(body, served.columns)
+        if call.media_type == JSON and not call.scope["query_string"]
+        else None
+    )
     if row and (pooled := await served.pool("with ids" if "id" in row else "rows", answer_each).submit(row)):
         service.counters.add("predictions")
         return Reply(pooled)

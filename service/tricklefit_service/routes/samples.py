@@ -78,7 +78,7 @@ async def add_samples(
 ) -> Reply:
     """Queue samples, all or none. Once acknowledged they are on disk, and are learned exactly once."""
     body, served = await _open(service, call, name, options)
-    row = plain_row(body) if call.media_type == JSON and not call.idempotency_key else None
+    row = plain_row(body, served.columns) if call.media_type == JSON and not call.idempotency_key else None
     if row and (receipt := await served.pool("samples", _queue_pooled).submit(row)):
         service.counters.add("samples_accepted")
         return await service.acknowledge(call, served, receipt, options, {"accepted": 1})

@@ -18,6 +18,7 @@ from tricklefit.store.queue import Receipt, Write
 from tricklefit_service import openapi
 from tricklefit_service.bodies.json_plain import read_lines
 from tricklefit_service.bodies.json_rows import RowCollector, long_line
+from tricklefit_service.bodies.reading import is_quick
 from tricklefit_service.calls import Call, Reply
 from tricklefit_service.routes.samples import queued_write
 from tricklefit_service.routing import MODEL, Name, TheCall, TheService, new_router
@@ -29,7 +30,6 @@ Lines = list[tuple[int, bytes]]
 """Lines that are not blank, each with its number."""
 
 _PATIENCE_WITH_BACKLOG_SECONDS = 5
-_QUICK_LINES = 256
 
 
 @router.post(f"{MODEL}/stream", **queued_write(Accepted, requestBody=openapi.STREAM_BODY))
@@ -87,9 +87,8 @@ class _Stream:
                 if self._seen == self.accepted and self._stored != self._digest(self._seen, self._hash):
                     raise key_reused()
                 continue
-            batch, fault = (
-                await asyncio.to_thread(self._read, lines) if len(lines) > _QUICK_LINES else self._read(lines)
-            )
+            quick = is_quick(b"".join([line for _, line in lines]), self._served.columns)
+            batch, fault = self._read(lines) if quick else await asyncio.to_thread(self._read, lines)
             if await self._append(batch, lines[: len(batch)]):
                 if fault:
                     raise fault

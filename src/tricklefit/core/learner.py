@@ -15,6 +15,8 @@ RUN_BYTES = 8
 _RANDOM_WEIGHTS = 0.05
 # A run that grows to n cells has moved through rooms that add up to less than 4n.
 _ROOM_PER_CELL = 4
+# No budget counts the scratch of a kept table.
+_LARGEST_KEPT_ROOM = 1024
 
 
 class Learner:
@@ -149,6 +151,8 @@ class Learner:
         if self._table is None or made_for != self._table_made_for:
             # Arrays whose rows change together share one set of marks.
             self._covariance.marks, self._owners.marks = self._dense.marks, self._cells.marks
+            if room > _LARGEST_KEPT_ROOM:
+                return self._new_table(widest)
             self._table, self._table_made_for = self._new_table(room), made_for
         return self._table
 

@@ -125,5 +125,6 @@ class Pending:
         if not records:
             return None
         batch = served.join(self._columns, records)
-        Targets(self._columns).fill(batch, labels)
+        # These are the labels of many requests, and the append refuses only those that bring too many classes.
+        Targets(self._columns, most_labels=len(labels)).fill(batch, labels)
         return batch

@@ -44,7 +44,8 @@ class Faults:
         return np.flatnonzero(~self._bad)
 
     def first(self, most: int = limits.REPORTED_ROWS) -> list[TricklefitError]:
-        faults = self._earliest[:most]
+        """Can be asked once: the checks hold the table, and it is freed sooner without them."""
+        faults, self._earliest = self._earliest[:most], []
         lines = self._lines_of([row for row, _, _ in faults]) if self._lines_of else [None] * len(faults)
         errors = []
         for (row, field, check), line in zip(faults, lines, strict=True):
