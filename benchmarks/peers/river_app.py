@@ -4,6 +4,8 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from river import linear_model
 
+from tricklefit_service.protocol import send_at_once
+
 app = FastAPI()
 model = linear_model.Perceptron()
 
@@ -29,5 +31,4 @@ async def predict(row: Row) -> dict[str, int]:
 
 async def bare(scope, receive, send) -> None:
     await receive()
-    await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"2")]})
-    await send({"type": "http.response.body", "body": b"{}"})
+    send_at_once(send, 200, [(b"content-length", b"2")], b"{}")

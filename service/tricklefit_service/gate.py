@@ -13,6 +13,7 @@ from starlette.types import Message, Receive, Scope, Send
 from tricklefit.errors import TricklefitError, from_validation
 from tricklefit_service.calls import Call, Reply
 from tricklefit_service.problems import problem
+from tricklefit_service.protocol import send_at_once
 from tricklefit_service.routing import HotRoute, Visit
 from tricklefit_service.service import Service
 
@@ -52,7 +53,8 @@ class Gate(FastAPI):
             reply = internal_error()
         if reply is not None:
             status = reply.status_code
-            await reply(scope, receive, send)
+            if not send_at_once(send, status, reply.raw_headers, reply.body):
+                await reply(scope, receive, send)
         service.counters.add("requests", visit.route, status)
         service.counters.observe("request_seconds", visit.route, time.perf_counter() - started)
 

@@ -1,61 +1,48 @@
 """uvicorn's HTTP/1.1, with one write for a reply, a limit on a request's head, and an end to stalled connections."""
 
 import asyncio
-from typing import Any, cast
-from weakref import WeakKeyDictionary
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from starlette.types import Send
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from tricklefit import limits
 
 # Longer than clients keep an idle connection, so that they never send on one that is just being closed.
 CHECK_SECONDS = 80
 
-
-# For each loop, the connections that began a write in this round of it. One callback serves them all.
-_WRITING: WeakKeyDictionary[asyncio.AbstractEventLoop, list["_JoinedWrites"]] = WeakKeyDictionary()
+_LARGEST_JOINED_BODY = 64 << 10
 
 
-class _JoinedWrites:
-    """Sends a reply's head with its body. A second system call would be a fifth of a small request's cost."""
+def send_at_once(
+    send: Send, status: int, headers: list[tuple[bytes, bytes]], body: bytes | memoryview
+) -> bool:
+    """A small reply to a POST in one write. ASGI's two messages and two writes would be a third of its cost.
 
-    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport, self._call_soon = transport, loop.call_soon
-        self.is_closing = transport.is_closing
-        self._held: bytes | None = None
-        self._writing = _WRITING.setdefault(loop, [])
-
-    def write(self, data: bytes) -> None:
-        if self._held is None:
-            self._held = data
-            if not self._writing:
-                self._call_soon(self._flush_all)
-            self._writing.append(self)
-        else:
-            held, self._held = self._held, None
-            self._transport.writelines((held, data))
-
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
-
-    def _flush_all(self) -> None:
-        while self._writing:
-            if (connection := self._writing.pop())._held is not None:
-                connection._flush()
-
-    def _flush(self) -> None:
-        if self._held is not None and not self.is_closing():
-            held, self._held = self._held, None
-            self._transport.write(held)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+    False if the reply must go the ordinary way. The headers are our own, so they need no checking.
+    """
+    cycle = getattr(send, "__self__", None)
+    if type(cycle) is not RequestResponseCycle or len(body) > _LARGEST_JOINED_BODY:
+        return False
+    if (
+        not cycle.keep_alive
+        or cycle.disconnected
+        or cycle.flow.write_paused
+        or cycle.scope["method"] != "POST"
+    ):
+        return False
+    cycle.transport.write(
+        b"".join([STATUS_LINE[status], *[b"%s: %s\r\n" % one for one in headers], b"\r\n", body])
+    )
+    cycle.response_started = cycle.response_complete = True
+    cycle.waiting_for_100_continue = False
+    cycle.message_event.set()
+    cycle.on_response()
+    return True
 
 
 class Protocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(cast(asyncio.Transport, _JoinedWrites(transport, self.loop)))
+        super().connection_made(transport)
         self._head_bytes = self._body_bytes = 0
         self._check_stall(None)
 

@@ -259,9 +259,10 @@ def test_the_short_cuts_agree_with_reading_row_by_row(samples, columns, repeats)
     samples = samples * repeats
     lines = [json.dumps(sample).encode() for sample in samples]
     lists = json.dumps({field: [sample[field] for sample in samples] for field in "xy"}).encode()
-    quick = [json_plain.read_lines(lines, columns, labelled=True)]
-    if not columns.strings:
-        quick.append(json_plain.read_matrix(lists, columns, labelled=True))
+    quick = [
+        json_plain.read_lines(lines, columns, labelled=True),
+        json_plain.read_matrix(lists, columns, labelled=True),
+    ]
     if load(lists)[1]:
         quick.append(json_plain.read_lists(load(lists)[0], columns, labelled=True))
     rows = RowCollector(columns, labelled=True, skip=True)

@@ -7,7 +7,7 @@ from array import array
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
@@ -35,7 +35,7 @@ _MOST_VALUES_FOR_A_SPARE = 1 << 21
 
 
 def read_matrix(body: bytes, columns: Columns, *, labelled: bool) -> Parsed | None:
-    """`{"x": [[numbers], ...], "y": [...]}`, without making a Python float of any feature."""
+    """`{"x": [[values], ...], "y": [...]}`, without ever holding all the values as Python objects."""
     if body.startswith(b"["):
         return None
     try:
@@ -45,7 +45,7 @@ def read_matrix(body: bytes, columns: Columns, *, labelled: bool) -> Parsed | No
     parsed = None
     with suppress(*_NOT_PLAIN):
         parsed = _matrix(parser.parse(body), body, columns, labelled)
-    if (parsed.batch.numbers.size if parsed else len(body)) <= _MOST_VALUES_FOR_A_SPARE:
+    if (len(parsed.batch) * len(columns.types) if parsed else len(body)) <= _MOST_VALUES_FOR_A_SPARE:
         _SPARE_PARSERS.append(parser)
     return parsed
 
@@ -76,22 +76,30 @@ def read_lists(document: dict[str, Any], columns: Columns, *, labelled: bool) ->
 def _matrix(document: Any, body: bytes, columns: Columns, labelled: bool) -> Parsed | None:
     if not isinstance(document, simdjson.Object) or sorted(document.keys()) != ["x", "y"][: 1 + labelled]:
         return None
-    x, width = document["x"], len(columns.numbers)
-    if not isinstance(x, simdjson.Array):
+    x, y = document["x"], document["y" if labelled else "x"]
+    if not (isinstance(x, simdjson.Array) and isinstance(y, simdjson.Array) and len(x) == len(y)):
         return None
-    # The buffer flattens whatever it is given, so the rows' lengths and depth are checked apart.
-    numbers = np.frombuffer(x.as_buffer(of_type="d"))
-    rows = len(numbers) // width
-    brackets = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("["))
-    if brackets != rows + 1 + labelled or list(map(len, x)) != [width] * rows:  # type: ignore[arg-type]
-        return None
-    batch = Batch(_marked(numbers.reshape(rows, width), columns), np.empty((rows, 0), np.int32), NO_CHARS)
+    if columns.strings:
+        check_size(len(x), columns)
+        rows = map(simdjson.Array.as_list, x)  # type: ignore[arg-type]
+        batch = concatenate(
+            [_features(list(islice(rows, len(part))), columns) for part in _parts(range(len(x)))]
+        )
+    else:
+        batch = _numbers_only(x, body, 1 + labelled, columns)
     if labelled:
-        y = document["y"]
-        if not isinstance(y, simdjson.Array) or len(y) != rows:
-            return None
         Targets(columns).fill(batch, y.as_list())
     return Parsed(batch)
+
+
+def _numbers_only(x: simdjson.Array, body: bytes, outer_lists: int, columns: Columns) -> Batch:
+    # The buffer flattens whatever it is given, so the rows' lengths and depth are checked apart.
+    numbers, width = np.frombuffer(x.as_buffer(of_type="d")), len(columns.numbers)
+    rows = len(numbers) // width
+    brackets = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("["))
+    if brackets != rows + outer_lists or list(map(len, x)) != [width] * rows:  # type: ignore[arg-type]
+        raise ValueError("the rows differ in shape")
+    return Batch(_marked(numbers.reshape(rows, width), columns), np.empty((rows, 0), np.int32), NO_CHARS)
 
 
 def _parts(rows: Sequence[Any]) -> list[Sequence[Any]]:

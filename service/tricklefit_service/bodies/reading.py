@@ -30,8 +30,8 @@ async def read_rows(
     option = "weight" if labelled else "id"
     if getattr(options, option) not in (None, option):
         raise Invalid(f'this names the column of a table; in JSON, use the field "{option}"').at(field=option)
-    if len(body) >= _SMALLEST_MATRIX_BYTES and media_type == JSON and not columns.strings:
-        if len(body) > _QUICK_MATRIX_BYTES:
+    if len(body) >= _SMALLEST_MATRIX_BYTES and media_type == JSON:
+        if len(body) > (QUICK_BYTES if columns.strings else _QUICK_MATRIX_BYTES):
             parsed = await asyncio.to_thread(json_plain.read_matrix, body, columns, labelled=labelled)
         else:
             parsed = json_plain.read_matrix(body, columns, labelled=labelled)

@@ -20,7 +20,6 @@ from tricklefit.tables.faults import Check, Faults, Report, Rows
 Strings = tuple[NDArray[np.int32], NDArray[np.uint8]]
 # From here on, Arrow's cost for each column is less than Python's for each cell.
 _ROWS_WORTH_ARROW = 64
-_ARROW_TYPES = {str: STRING, int: pa.int64()}
 
 
 def read_string_lists(lists: dict[str, list[Any]], rows: int, columns: Columns) -> Strings:
@@ -40,10 +39,11 @@ def read_string_lists(lists: dict[str, list[Any]], rows: int, columns: Columns) 
 def _as_arrow(lists: dict[str, list[Any]]) -> dict[str, pa.ChunkedArray] | None:
     cells = {}
     for name, values in lists.items():
+        # Arrow checks the types of strings by itself, but would convert other numbers to integers.
+        integers = type(values[0]) is not str and set(map(type, values)) <= {int, NoneType}
         try:
-            (kind,) = set(map(type, values)) - {NoneType} or {str}
-            cells[name] = pa.chunked_array([pa.array(values, _ARROW_TYPES[kind])])
-        except (ValueError, KeyError, OverflowError):
+            cells[name] = pa.chunked_array([pa.array(values, pa.int64() if integers else STRING)])
+        except (TypeError, ValueError, OverflowError):
             return None
     return cells
 
