@@ -1,6 +1,7 @@
-"""uvicorn's HTTP/1.1, with one write for a reply, a limit on a request's head, and an end to stalled connections."""
+"""uvicorn's HTTP/1.1, with fewer copies and writes, a limit on a request's head, and an end to stalled connections."""
 
 import asyncio
+from typing import Any
 
 from starlette.types import Send
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
@@ -23,16 +24,11 @@ def send_at_once(
     cycle = getattr(send, "__self__", None)
     if type(cycle) is not RequestResponseCycle or len(body) > _LARGEST_JOINED_BODY:
         return False
-    if (
-        not cycle.keep_alive
-        or cycle.disconnected
-        or cycle.flow.write_paused
-        or cycle.scope["method"] != "POST"
-    ):
+    writable = not (cycle.disconnected or cycle.flow.write_paused)
+    if not (writable and cycle.keep_alive and cycle.scope["method"] == "POST"):
         return False
-    cycle.transport.write(
-        b"".join([STATUS_LINE[status], *[b"%s: %s\r\n" % one for one in headers], b"\r\n", body])
-    )
+    lines = [b"%s: %s\r\n" % header for header in headers]
+    cycle.transport.write(b"".join([STATUS_LINE[status], *lines, b"\r\n", body]))
     cycle.response_started = cycle.response_complete = True
     cycle.waiting_for_100_continue = False
     cycle.message_event.set()
@@ -62,6 +58,17 @@ class Protocol(HttpToolsProtocol):
             self._head_bytes += len(data)
             if self._head_bytes > limits.HEAD_BYTES:
                 self.send_400_response("The request's line and headers are too long.")
+
+    def on_body(self, body: bytes) -> None:
+        # uvicorn would copy each piece into a buffer and out again, though most are read before the next comes.
+        cycle: Any = self.cycle
+        if not (cycle.body or cycle.response_complete):
+            cycle.body = body
+            cycle.message_event.set()
+            return
+        if type(cycle.body) is bytes:
+            cycle.body = bytearray(cycle.body)
+        super().on_body(body)
 
     def on_response_complete(self) -> None:
         # uvicorn would set a timer for each reply, but `_check_stall` ends idle connections too.

@@ -113,6 +113,13 @@ def test_a_bad_sample_names_its_row_and_field(app):
     assert model.get()["accepted"] == 0
 
 
+def test_a_row_of_another_shape_among_many_rows_of_categories(app):
+    model, rows = app.create(features={"a": "category", "b": "number"}), [["red", 1]] * 200
+    for odd in (7, None, "ab", ["red"], [["red"], 1], {"c": 1}):
+        assert refusal(model.post("predict", {"x": [*rows, odd]}), 422)["row"] == 200
+    assert len(model.ok("predict", {"x": [*rows, {"a": "red"}]})["y"]) == 201
+
+
 def test_zero_for_a_bipolar_model_shows_the_fix(app):
     assert '"classes": [0, 1]' in refusal(app.create().post("samples", {"x": [1, 1], "y": 0}), 422)["detail"]
 
@@ -231,12 +238,12 @@ VALUES = st.recursive(
 )
 CELLS = st.integers(-2, 2) | st.floats() | st.none()
 LISTS = st.lists(CELLS, min_size=2, max_size=2)
-WORDS = st.sampled_from(["a", " a", "-2", "-2.0", "007", "True", "e\u0301", "", "x" * 5000])
+WORDS = st.sampled_from(["a", " a", "-2", "-2.0", "007", "True", "e\u0301", "", "a\0b", "😀", "x" * 5000])
 OBJECTS = st.fixed_dictionaries({}, optional={"a": CELLS, "b": CELLS | VALUES | WORDS})
 LABELS = st.sampled_from([1, 1.0, True, 0.5, -2]) | VALUES
 SAMPLES = st.one_of(
     st.lists(st.fixed_dictionaries({"x": rows, "y": LABELS}), min_size=1, max_size=4)
-    for rows in (LISTS, OBJECTS, LISTS | VALUES)
+    for rows in (LISTS, OBJECTS, LISTS | VALUES, st.tuples(CELLS, WORDS | st.integers()))
 )
 COLUMNS = st.sampled_from([
     plan_for(ModelSpec(name="m", rule=rule, features={"a": "number", "b": kind}, missing=missing)).columns

@@ -1,5 +1,6 @@
 """Clients that stall, on a real socket."""
 
+import re
 import socket
 import threading
 from contextlib import ExitStack
@@ -65,6 +66,18 @@ def test_stalled_connections_are_closed_but_not_an_idle_stream(served, monkeypat
     assert send(b"").recv(1000) == b""
     stream.sendall(line)
     assert stream.recv(1000).startswith(b"HTTP/1.1 202")
+
+
+def test_pipelined_chunked_and_closing_requests_are_answered_in_order(served):
+    body = b'{"x": [1, 1], "y": 1}'
+    plain = POST % (b"samples", len(body)) + body
+    chunked = (POST % (b"samples", 0)).replace(b"Content-Length: 0", b"Transfer-Encoding: chunked")
+    chunked += b"".join(b"1\r\n%c\r\n" % byte for byte in body) + b"0\r\n\r\n"
+    last = plain.replace(b"Host:", b"Connection: close\r\nHost:")
+    with served[0](plain + chunked + POST % (b"samples", 1) + b"{" + last).makefile("rb") as replies:
+        text = replies.read()
+    assert re.findall(rb"HTTP/1.1 (\d+)", text) == [b"202", b"202", b"400", b"202"]
+    assert re.findall(rb'"position":(\d+)', text) == [b"1", b"2", b"3"]
 
 
 def test_an_endless_header_is_refused(served):

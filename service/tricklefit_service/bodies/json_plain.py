@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -27,11 +27,12 @@ Fields = dict[str, Sequence[Any]]
 # No other thread runs during one pass over a list, and a short one stays in the processor's cache.
 _ROWS_AT_ONCE = 1024
 _PLAIN_FIELDS = {True: ({"x", "y"},), False: ({"x"}, {"x", "id"})}
-_NOT_PLAIN = (ValueError, TypeError, LookupError, RuntimeError, Invalid)
+_NOT_PLAIN = (ValueError, TypeError, AttributeError, LookupError, RuntimeError, Invalid)
 _NUMBER_TYPES = {float, int, bool, type(None)}
 # A parser keeps its buffers. Fresh ones would double its time, but they take about 24 bytes for each value.
 _SPARE_PARSERS: deque[simdjson.Parser] = deque(maxlen=2)
 _MOST_VALUES_FOR_A_SPARE = 1 << 21
+_SIMDJSON_STOPS_COUNTING = 0xFFFFFF
 
 
 def read_matrix(body: bytes, columns: Columns, *, labelled: bool) -> Parsed | None:
@@ -77,14 +78,15 @@ def _matrix(document: Any, body: bytes, columns: Columns, labelled: bool) -> Par
     if not isinstance(document, simdjson.Object) or sorted(document.keys()) != ["x", "y"][: 1 + labelled]:
         return None
     x, y = document["x"], document["y" if labelled else "x"]
-    if not (isinstance(x, simdjson.Array) and isinstance(y, simdjson.Array) and len(x) == len(y)):
+    if not (isinstance(x, simdjson.Array) and isinstance(y, simdjson.Array)):
+        return None
+    if not len(x) == len(y) < _SIMDJSON_STOPS_COUNTING:
         return None
     if columns.strings:
         check_size(len(x), columns)
-        rows = map(simdjson.Array.as_list, x)  # type: ignore[arg-type]
-        batch = concatenate(
-            [_features(list(islice(rows, len(part))), columns) for part in _parts(range(len(x)))]
-        )
+        rows = map(methodcaller("as_list"), x)
+        parts = iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), [])
+        batch = concatenate([_features(part, columns) for part in parts])
     else:
         batch = _numbers_only(x, body, 1 + labelled, columns)
     if labelled:
