@@ -6,6 +6,8 @@ from river import linear_model
 
 from tricklefit_service.protocol import send_at_once
 
+_HEADERS = [(b"content-length", b"2")]
+
 app = FastAPI()
 model = linear_model.Perceptron()
 
@@ -31,4 +33,6 @@ async def predict(row: Row) -> dict[str, int]:
 
 async def bare(scope, receive, send) -> None:
     await receive()
-    send_at_once(send, 200, [(b"content-length", b"2")], b"{}")
+    if not send_at_once(send, 200, _HEADERS, b"{}"):
+        await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
+        await send({"type": "http.response.body", "body": b"{}"})
