@@ -4,6 +4,7 @@ import re
 import socket
 import threading
 from contextlib import ExitStack
+from unittest.mock import Mock
 
 import httpx2
 import pytest
@@ -66,6 +67,22 @@ def test_stalled_connections_are_closed_but_not_an_idle_stream(served, monkeypat
     assert send(b"").recv(1000) == b""
     stream.sendall(line)
     assert stream.recv(1000).startswith(b"HTTP/1.1 202")
+
+
+def test_the_reply_to_a_long_wait_counts_as_progress():
+    connection = Mock(_body_bytes=0, cycle=Mock(response_complete=False, more_body=False))
+    connection.transport.get_write_buffer_size.return_value = 0
+
+    def check(last_seen):
+        protocol.Protocol._check_stall(connection, last_seen)
+        return connection.loop.call_later.call_args.args[-1]
+
+    seen = check(check(None))
+    connection.cycle.response_complete = True
+    seen = check(seen)
+    assert not connection.transport.abort.called
+    check(seen)
+    assert connection.transport.abort.called
 
 
 def test_pipelined_chunked_and_closing_requests_are_answered_in_order(served):
