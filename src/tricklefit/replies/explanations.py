@@ -1,0 +1,53 @@
+"""What a score is made of: weights, importance and explanations."""
+
+from pydantic import BaseModel, Field
+
+from tricklefit.values import Label
+
+
+class InputPart(BaseModel):
+    input: str
+    part: float
+    words: dict[str, float] | None = Field(None, description="Text: the same part, word by word.")
+
+
+class Explanation(BaseModel):
+    """`bias` plus the inputs' parts is the score (multiclass: of the predicted class). The largest come first."""
+
+    bias: float
+    inputs: list[InputPart]
+    contributions: dict[str, float] = Field(
+        description="The same sum by feature: numbers, values and n-grams."
+    )
+
+
+class Weights(BaseModel):
+    weights: list[float] | list[list[float]]
+    bias: float | list[float]
+    features: list[str]
+    classes: list[Label] | None = None
+    position: int
+    next_offset: int | None = Field(None, description="Present when more features follow.")
+
+
+class StrongWeight(BaseModel):
+    feature: str
+    label: Label | None = None
+    weight: float = Field(description="In the feature's own units.")
+    strength: float = Field(description="The weight for one typical step of the feature; the sort key.")
+
+
+class StrongestWeights(BaseModel):
+    weights: list[StrongWeight]
+    position: int
+
+
+class InputImportance(BaseModel):
+    input: str
+    effect: float = Field(description="The typical size of its part in the score.")
+    share: float = Field(description="Of the sum of all effects.")
+
+
+class Importance(BaseModel):
+    inputs: list[InputImportance]
+    position: int

@@ -1,0 +1,60 @@
+"""Predictions and evaluations."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from tricklefit.replies.explanations import (
+    Explanation,
+)
+from tricklefit.replies.metrics import (
+    Scores,
+)
+from tricklefit.replies.writes import (
+    BodyNotes,
+)
+from tricklefit.values import Label
+
+IdStatus = Literal["kept", "repeated", "conflict"]
+
+
+class RankedClass(BaseModel):
+    y: Label
+    score: float
+    probability: float | None = None
+
+
+class Prediction(BaseModel):
+    """Each field but `position`, `classes` and the two about columns is a list for a batch."""
+
+    y: Any = Field(description="A label, a number, or null if undecided; all scores for multiclass identity.")
+    score: float | list[float | None] | None = Field(description="The net (multiclass: of the best class).")
+    position: int
+    probability: float | list[float | None] | None = Field(
+        None, description="Of the positive class (multiclass: of the best class)."
+    )
+    classes: list[Label] | None = None
+    top: list[RankedClass] | list[list[RankedClass]] | None = None
+    explanation: Explanation | list[Explanation] | None = None
+    interval: list[float] | list[list[float]] | None = None
+    id_status: IdStatus | list[IdStatus] | None = None
+    ignored_columns: list[str] | None = None
+    absent_columns: list[str] | None = Field(
+        None, description="With `time`: features that the table lacks, taken as missing."
+    )
+
+
+class EvaluatedRows(BaseModel):
+    """An item for each row that was scored, in the body's order."""
+
+    y: list[Label | None] = Field(description="The prediction.")
+    tail: list[float] | None = Field(
+        None,
+        description="The chance of a label at least this far off. Absent for rules that give no chances.",
+    )
+
+
+class Evaluation(BodyNotes):
+    metrics: Scores
+    rows: EvaluatedRows | None = None
+    position: int
