@@ -7,7 +7,7 @@ from tricklefit.core import reports
 from tricklefit.core.learners.linear import table
 from tricklefit.core.model import Model
 from tricklefit.replies import Candidate, ModelInfo, ModelState, ModelSummary
-from tricklefit.store import catalog
+from tricklefit.store import catalog, sources
 from tricklefit.store.model_record import Record
 from tricklefit_service.context import WARNINGS, Service
 from tricklefit_service.http.messages import Reply
@@ -69,6 +69,7 @@ async def describe(
         features_dropped=model.features.vocabulary.dropped,
         full=model.full,
         linear=model.plan.linear,
+        sources=await sources.next_offsets(service.connection, cached.ref),
         leader=max(candidates, key=lambda one: one.share).name if candidates else None,
         candidates=candidates,
     )

@@ -115,3 +115,5 @@ class Parsed:
     looks_sorted: bool = False
     absent_columns: Sequence[str] = ()
     """Features that a table to forecast lacks, and that count as missing."""
+    left_out: Sequence[int] | NDArray[np.intp] = ()
+    """The places, ascending, of the body's rows that are not in the batch."""

@@ -1,5 +1,6 @@
 """What users send: model specs, commands and query options."""
 
+import re
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
@@ -225,6 +226,52 @@ class LabelledOptions(CsvOptions):
 class SamplesOptions(LabelledOptions, WaitOptions):
     shuffle: bool = Field(False, description="Queue this body's rows in a fixed pseudo-random order.")
     sort: bool = Field(False, description="Queue this body's rows in order of the model's `time`.")
+
+
+class SourceOptions(Strict):
+    source: str | None = Field(
+        None,
+        min_length=1,
+        max_length=600,
+        description="The log that the rows come from. Those already taken from it are passed over.",
+    )
+    # Redis's scripts count in doubles, which are exact only up to 2**53.
+    offset: int | None = Field(None, ge=0, lt=10**15, description="The first row's place in `source`.")
+    gaps: str = Field(
+        "", max_length=8000, description="Offsets from `offset` on that have no row, such as `7,12-19`."
+    )
+    contiguous: bool = Field(False, description="Refuse an `offset` beyond the source's next one.")
+
+    @property
+    def gap_ranges(self) -> list[range]:
+        ranges, earliest = [], self.offset or 0
+        for gap in self.gaps.split(",") if self.gaps else ():
+            ends = re.fullmatch(r"([0-9]{1,15})(?:-([0-9]{1,15}))?", gap)
+            if not ends or not earliest <= int(ends[1]) <= int(ends[2] or ends[1]):
+                raise ValueError("gaps: expected offsets and ranges that ascend from offset, such as 7,12-19")
+            earliest = int(ends[2] or ends[1]) + 1
+            ranges.append(range(int(ends[1]), earliest))
+        return ranges
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if (self.source is None) != (self.offset is None):
+            raise ValueError("source and offset go together: give both or neither")
+        if (self.gap_ranges or self.contiguous) and self.source is None:
+            raise ValueError("gaps and contiguous need a source and an offset")
+        return self
+
+
+class SourcedSamplesOptions(SourceOptions, SamplesOptions):
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.source is not None and (self.shuffle or self.sort):
+            raise ValueError("a source's rows are taken in its order, so shuffle and sort cannot go with it")
+        return self
+
+
+class LabelsOptions(SourceOptions, WaitOptions):
+    pass
 
 
 class FitOptions(SamplesOptions):

@@ -13,10 +13,11 @@ from tricklefit.ingest.bodies import QUICK_BYTES, body_notes
 from tricklefit.ingest.json.labels import read_labels
 from tricklefit.media import JSON
 from tricklefit.replies import Accepted, FitResult, LabelsAccepted
-from tricklefit.schema import FitOptions, SamplesOptions, WaitOptions
+from tricklefit.schema import FitOptions, LabelsOptions, SamplesOptions, SourcedSamplesOptions, WaitOptions
 from tricklefit.store import catalog
 from tricklefit.store.pending import Labels, Pending
 from tricklefit.store.queue import Receipt, Write
+from tricklefit.store.sources import Claim, rows_from, take_once
 from tricklefit_service.context import Service, check_repeat, digest_of
 from tricklefit_service.footprint import JSON_EXPANSION
 from tricklefit_service.http import openapi
@@ -41,16 +42,20 @@ def _digest(call: Call, body: Spool, options: SamplesOptions) -> str:
     if not call.idempotency_key:
         return ""
     meaning = options.model_dump(exclude={"wait", "timeout"}, exclude_defaults=True)
-    return digest_of(type(options).__name__, meaning, body=body)
+    return digest_of(
+        "FitOptions" if isinstance(options, FitOptions) else "SamplesOptions", meaning, body=body
+    )
 
 
 @router.post(f"{MODEL}/samples", **queued_write(Accepted, requestBody=openapi.SAMPLES_BODY))
 async def add_samples(
-    service: TheService, call: TheCall, name: Name, options: Annotated[SamplesOptions, Query()]
+    service: TheService, call: TheCall, name: Name, options: Annotated[SourcedSamplesOptions, Query()]
 ) -> Reply:
     """Queue samples, all or none. Once acknowledged they are on disk, and are learned exactly once."""
     body = await service.receive_rows(call, name, options)
     cached = await _find(service, name, options)
+    if options.source is not None:
+        return await _add_from_source(service, call, cached, body, options)
     if body.size <= LARGEST_ROW and call.media_type == JSON and not call.idempotency_key:
         row = plain_row(body.read(), cached.columns)
         if row and (receipt := await cached.append_row(row)):
@@ -69,31 +74,63 @@ async def add_samples(
     return await service.acknowledge(call, cached, receipt, options, fields)
 
 
+async def _add_from_source(
+    service: Service, call: Call, cached: CachedModel, body: Spool, options: SourcedSamplesOptions
+) -> Reply:
+    """The offsets make a repeat harmless, so an idempotency key is not kept."""
+
+    async def append(parsed: Parsed, _: Lane | None) -> tuple[Receipt, dict[str, Any]]:
+        async def append_rest(first: int, claim: Claim) -> Receipt:
+            return await cached.queue.append(Write(rows_from(parsed.batch, first)), claim)
+
+        receipt, taken = await take_once(options, len(parsed.batch), parsed.left_out, append_rest)
+        return receipt, {"accepted": len(parsed.batch) - taken["repeated"], **taken, **body_notes(parsed)}
+
+    receipt, fields = await service.with_rows(call, body, cached, options, append)
+    service.counters.add("samples_accepted", amount=fields["accepted"])
+    return await service.acknowledge(call, cached, receipt, options, fields)
+
+
 @router.post(f"{MODEL}/labels", **queued_write(LabelsAccepted, requestBody=openapi.LABELS_BODY))
 async def add_labels(
-    service: TheService, call: TheCall, name: Name, options: Annotated[WaitOptions, Query()]
+    service: TheService, call: TheCall, name: Name, options: Annotated[LabelsOptions, Query()]
 ) -> Reply:
     """Join labels to the predictions made with their ids, and queue the samples. Each id gets a status."""
     body = await service.receive(call, name, limits.CONTROL_BODY_BYTES)
     cached = await _find(service, name, options)
-    pending, key = cached.pending, call.idempotency_key
+    pending, key = cached.pending, call.idempotency_key if options.source is None else ""
     digest = digest_of("labels", body=body) if key else ""
 
     def read() -> Labels:
         return Labels(*read_labels(body.take(), cached.columns), key, digest)
 
     if body.size <= QUICK_BYTES:
-        receipt, fields = await _join(pending, read())
+        receipt, fields = await _join_new(pending, read(), options)
     else:
         async with service.lanes.reserve(call, JSON_EXPANSION * body.size) as lane:
-            receipt, fields = await _join(pending, await lane.run(read))
+            receipt, fields = await _join_new(pending, await lane.run(read), options)
     if receipt.first_digest is None:
         service.counters.add("samples_accepted", amount=fields["accepted"])
     return await service.acknowledge(call, cached, receipt, options, fields)
 
 
-async def _join(pending: Pending, labels: Labels) -> tuple[Receipt, dict[str, Any]]:
-    receipt, statuses = await pending.join(labels)
+async def _join_new(
+    pending: Pending, labels: Labels, options: LabelsOptions
+) -> tuple[Receipt, dict[str, Any]]:
+    if options.source is None:
+        return await _join(pending, labels)
+
+    async def join_rest(first: int, claim: Claim) -> tuple[Receipt, dict[str, Any]]:
+        return await _join(pending, Labels(labels.ids[first:], labels.labels[first:]), claim)
+
+    (receipt, fields), taken = await take_once(options, len(labels.ids), (), join_rest)
+    return receipt, fields | taken
+
+
+async def _join(
+    pending: Pending, labels: Labels, claim: Claim | None = None
+) -> tuple[Receipt, dict[str, Any]]:
+    receipt, statuses = await pending.join(labels, claim)
     check_repeat(receipt, labels.digest)
     results = [{"id": id_, "status": status} for id_, status in zip(labels.ids, statuses, strict=True)]
     # As text, they take a tenth of the memory while the request waits.

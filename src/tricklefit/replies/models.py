@@ -80,6 +80,7 @@ class ModelInfo(Progress, ModelSpec):
     features_dropped: int = Field(description="Stale ones that have made room for new ones.")
     full: bool = Field(description="The state is at its byte budget, so new features are passed over.")
     linear: bool = Field(description="The score is `weights · x + bias`, so `/weights` can give it.")
+    sources: dict[str, int] = Field({}, description="The next offset of each source that has been read.")
     leader: str | None = None
     candidates: list[Candidate] | None = None
 

@@ -45,6 +45,8 @@ class BodyNotes(BaseModel):
 
 class Accepted(Queued, BodyNotes):
     accepted: int
+    repeated: int | None = Field(None, description="With `source`: rows passed over, as taken before.")
+    next_offset: int | None = Field(None, description="With `source`: the offset to go on from.")
 
 
 class LabelResult(BaseModel):

@@ -15,7 +15,7 @@ REPLICATION_MARKS = [f"tricklefit:{{{tag}}}:replicated" for tag in ("system", *r
 # In the order in which lua/prelude.lua names them, after the partition's two.
 _MODEL_KEYS = (
     "meta", "spec", "queue", "state", "blobs", "classes", "replays", "replay_times", "fits", "snapshots",
-    "ids", "deadlines", "settled", "params",
+    "ids", "deadlines", "settled", "params", "sources",
 )  # fmt: skip
 
 

@@ -23,6 +23,7 @@ from tricklefit.store.queue import Prepared, Queue, Receipt, Write
 from tricklefit.store.redis.commands import raise_first_error
 from tricklefit.store.redis.failures import storage_full
 from tricklefit.store.scripts import run_script
+from tricklefit.store.sources import Claim
 from tricklefit.values import Label
 
 _PENDING, _LABELLED, _EXPIRED = b"P", b"L", b"E"
@@ -78,8 +79,14 @@ class Pending:
         statuses = await self._keeping.submit(args, len(ids) * _BYTES_AN_ID + size)
         return [_ID_STATUS[letter] for letter in statuses]
 
-    async def join(self, labels: Labels) -> tuple[Receipt, list[LabelStatus]]:
-        receipt = await self._joining.submit(labels, len(labels.ids) * _BYTES_AN_ID)
+    async def join(self, labels: Labels, claim: Claim | None = None) -> tuple[Receipt, list[LabelStatus]]:
+        if claim:
+            joining = self._queue.append_together(
+                [labels], self._prepare_joins, frees_memory=True, claim=claim
+            )
+            receipt: Receipt = raise_first_error(await joining)[0]
+        else:
+            receipt = await self._joining.submit(labels, len(labels.ids) * _BYTES_AN_ID)
         return receipt, [_LABEL_STATUS[letter] for letter in receipt.statuses]
 
     async def expire(self, ids: list[str]) -> None:

@@ -18,6 +18,7 @@ from tricklefit.store.redis.commands import raise_first_error
 from tricklefit.store.redis.connection import Connection
 from tricklefit.store.redis.failures import storage_full
 from tricklefit.store.scripts import run_script
+from tricklefit.store.sources import Claim
 from tricklefit.values import KeyOf, Label
 
 # A large batch becomes several entries, so that a turn stays short and progress shows.
@@ -87,8 +88,8 @@ class Queue:
         self.connection, self.ref, self.backlog_limit = connection, ref, backlog_limit
         self._key_of, self._class_limit, self._acknowledged = key_of, class_limit, acknowledged
 
-    async def append(self, write: Write) -> Receipt:
-        receipt: Receipt = raise_first_error(await self.append_each([write]))[0]
+    async def append(self, write: Write, claim: Claim | None = None) -> Receipt:
+        receipt: Receipt = raise_first_error(await self.append_together([write], _merged, claim=claim))[0]
         return receipt
 
     async def append_each(self, writes: Sequence[Write]) -> list[Receipt | Exception]:
@@ -104,14 +105,19 @@ class Queue:
         prepare: Callable[[list[Request]], Awaitable[Prepared]],
         *,
         frees_memory: bool = False,
+        claim: Claim | None = None,
     ) -> list[Receipt | Exception]:
-        """An append is all or none. So if some requests cannot be met, the others are prepared anew."""
+        """An append is all or none. So if some requests cannot be met, the others are prepared anew.
+
+        A request with a `claim` on a source's offsets comes alone.
+        """
         results: dict[int, Receipt | Exception] = {}
         while numbers := _unanswered(requests, results):
             writes, entry = await prepare([requests[number] for number in numbers])
             try:
+                group = dict(zip(numbers, writes, strict=True))
                 results |= await self._try_append(
-                    dict(zip(numbers, writes, strict=True)), entry, frees_memory or isinstance(entry, Restore)
+                    group, entry, frees_memory or isinstance(entry, Restore), claim
                 )
             except (Overloaded, TooLarge) as error:
                 # Writes of an earlier round are in the queue, and must not be told otherwise.
@@ -119,7 +125,7 @@ class Queue:
         return [results[number] for number in range(len(requests))]
 
     async def _try_append(
-        self, group: dict[int, Write], entry: Entry | None, frees_memory: bool
+        self, group: dict[int, Write], entry: Entry | None, frees_memory: bool, claim: Claim | None
     ) -> dict[int, Receipt | Exception]:
         """Answers every write; or queues nothing, and answers only those that can never be made."""
         parts = _split(entry)
@@ -137,7 +143,7 @@ class Queue:
                 self.connection, "append", self.ref,
                 min(self.backlog_limit, budgets.backlog), budgets.one_write, budgets.idempotency_keys,
                 budgets.settled_ids, limits.SETTLED_IDS, self._class_limit, int(isinstance(entry, Restore)),
-                *conditions, *entry_args,
+                *conditions, *entry_args, *(claim.script_args if claim else ()),
                 frees_memory=frees_memory, acknowledged=self._acknowledged,
                 **payloads.travel(staged, 100 * len(conditions)),
             )  # fmt: skip
@@ -154,6 +160,8 @@ class Queue:
                 "the model's recent idempotency keys fill their share of Redis's memory; nothing was queued"
             )
             raise Overloaded(detail, code="keys_full")
+        if claim and isinstance(reply[0], bytes):
+            raise claim.refusal(*reply)
         verdicts, start, halted = reply[0], reply[1], reply[2].decode()
         if verdicts:
             return {

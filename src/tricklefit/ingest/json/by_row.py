@@ -53,8 +53,8 @@ class RowCollector:
     """Gathers good rows. A bad row leaves nothing behind, and raises unless rows may be skipped."""
 
     __slots__ = (
-        "_chars", "_codes", "_errors", "_first_row", "_ids", "_lengths", "_numbers", "_rejected", "_rows", "_skip",
-        "_weights", "columns", "targets",
+        "_chars", "_codes", "_errors", "_first_row", "_ids", "_left_out", "_lengths", "_numbers", "_rejected",
+        "_rows", "_skip", "_weights", "columns", "targets",
     )  # fmt: skip
 
     def __init__(self, columns: Columns, *, labelled: bool, skip: bool = False, first_row: int = 0) -> None:
@@ -65,6 +65,7 @@ class RowCollector:
         self._lengths, self._chars = array("i"), bytearray()
         self._ids: list[str] = []
         self._errors: list[TricklefitError] = []
+        self._left_out = array("i")
 
     def add(self, sample: object, finite: bool, line: int | None = None) -> None:
         """`finite` says that the sample is known to hold no NaN or infinity."""
@@ -134,7 +135,9 @@ class RowCollector:
         if self._weights:
             self._fill_weights()
             batch.weights = np.frombuffer(self._weights)
-        return Parsed(batch, single, self._ids or None, (), self._rejected, self._errors)
+        return Parsed(
+            batch, single, self._ids or None, (), self._rejected, self._errors, left_out=self._left_out
+        )
 
     def _check_room(self, more: int) -> None:
         """An absent feature takes no room in the body, but eight bytes once it is read."""
@@ -152,6 +155,7 @@ class RowCollector:
             if not self._skip:
                 raise error from None
             self._errors.append(error)
+        self._left_out.append(self._rows + self._rejected)
         self._rejected += 1
 
     def _fill_weights(self) -> None:

@@ -137,6 +137,7 @@ def read_table(
     if faults.count or faults.unlabelled:
         parsed.batch = parsed.batch.take(faults.good_rows())
         parsed.rejected, parsed.unlabelled = faults.count, faults.unlabelled
+        parsed.left_out = faults.bad_rows()
         parsed.errors = faults.first() if faults.count else []
     if isinstance(source, CsvSource):
         parsed.layout, parsed.passed_over = source.layout, source.lines_passed_over(table.num_rows)

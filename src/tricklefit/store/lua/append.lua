@@ -20,8 +20,23 @@ for place = 1, take_number() do
   entries[place].positions, entries[place].samples = take_number(), take_number()
   bytes = bytes + entries[place].bytes
 end
+-- Only a write from a source has more arguments; see sources.py.
+local source = take()
 
 if is_gone() then return refuse('gone', unpack(entries)) end
+
+local next_offset
+if source then
+  local start, stop, contiguous, source_limit = take_number(), take_number(), take() == '1', take_number()
+  local stored = tonumber(redis.call('HGET', sources, source))
+  next_offset = stored or 0
+  local reason = not stored and redis.call('HLEN', sources) >= source_limit and 'too many'
+    or contiguous and start > next_offset and 'ahead'
+    -- A write that has been overtaken whole comes back with start > stop, and has nothing left to check.
+    or start < next_offset and start <= stop and 'taken'
+  if reason then return refuse({ reason, next_offset }, unpack(entries)) end
+  next_offset = math.max(next_offset, stop)
+end
 
 local verdicts, new_classes = {}, {}
 local class_count = restores and 0 or redis.call('SCARD', classes)
@@ -76,6 +91,7 @@ for _, entry in ipairs(entries) do
     entry.field, entry.value)
 end
 redis.call('HSET', meta, 'tail', whole(tail), 'accepted', whole(accepted), 'backlog_bytes', whole(backlog + bytes))
+if source then redis.call('HSET', sources, source, whole(next_offset)) end
 local was_empty = start == get_number('cursor')
 if was_empty then redis.call('HSET', meta, 'waiting_since', whole(time)) end
 if restores then

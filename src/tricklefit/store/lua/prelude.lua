@@ -1,7 +1,7 @@
 -- Put before every model's script. Blob keys follow the named ones, and scripts.py defines the limits of keys.
 local work, names, meta, spec, queue, state, blobs, classes, replays, replay_times, fits, snapshots,
-  ids, deadlines, settled, params = unpack(KEYS, 1, 16)
-local LAST_NAMED_KEY = 16
+  ids, deadlines, settled, params, sources = unpack(KEYS, 1, 17)
+local LAST_NAMED_KEY = 17
 -- About what Redis spends on each of these beside its text, in bytes.
 local KEY_OVERHEAD, PENDING_OVERHEAD, SETTLED_OVERHEAD = 200, 200, 100
 local model_id, channel_prefix = ARGV[1], ARGV[2]
