@@ -20,8 +20,11 @@ from tricklefit.errors import (
 
 if TYPE_CHECKING:
     from tricklefit.client import Body, Client, Model, QueueWarning
+    from tricklefit.client.async_handles import AsyncClient, AsyncModel
 
 __all__ = [
+    "AsyncClient",
+    "AsyncModel",
     "Body",
     "Client",
     "Conflict",
@@ -43,6 +46,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The client is imported on first use, so that the command line and the servers start without it."""
+    if name in ("AsyncClient", "AsyncModel"):
+        return getattr(import_module("tricklefit.client.async_handles"), name)
     if name in __all__:
         return getattr(import_module("tricklefit.client"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

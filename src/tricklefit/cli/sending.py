@@ -1,6 +1,6 @@
 """Sends a file's pieces to a model, each exactly once."""
 
-from itertools import count
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from tricklefit.cli.terminal import counted, note, progress
 from tricklefit.cli.training import REFUSALS, Training
 from tricklefit.client import Model
 from tricklefit.client.pacing import prefetched
+from tricklefit.client.splitting import Part, Splitter
 from tricklefit.client.totals import add_accepted
 from tricklefit.errors import Conflict, TricklefitError
 from tricklefit.ingest.cutting import Piece
@@ -30,15 +31,13 @@ def learn_file(
         if journal.pieces:
             sent = counted(total.accepted, "row")
             note(f"Resuming an interrupted run, after its {sent}; --restart begins anew.")
-        numbers = count()
+        sender = _Sender(run.model, journal, options)
         try:
-            for piece, content_digest in prefetched((piece, digest(piece.body.content)) for piece in cut):
-                if not journal.holds(next(numbers), content_digest):
-                    reply = _send(run.model, piece, journal, options)
-                    journal.record(content_digest, reply)
+            for piece in prefetched(cut):
+                for reply in sender.send(piece):
                     add_accepted(total, reply)
                 advance(piece.done)
-            if next(numbers) < journal.pieces:
+            if sender.parts < journal.pieces:
                 raise changed()
             run.model.wait(total.position)
             info = run.model.info()
@@ -56,13 +55,31 @@ def learn_file(
     return total, info
 
 
-def _send(model: Model, piece: Piece, journal: Journal, options: dict[str, Any]) -> Accepted:
-    try:
+class _Sender:
+    """The journal has a line for each request, so for each part of a piece that a proxy refused whole."""
+
+    def __init__(self, model: Model, journal: Journal, options: dict[str, Any]) -> None:
+        self._model, self._journal, self._options = model, journal, options
+        self._splitter = Splitter()
+        self.parts = 0
+
+    def send(self, piece: Piece) -> Iterator[Accepted]:
+        """The replies to the parts that an earlier run has not sent."""
         with located(piece.locate):
-            reply = model.learn(
-                piece.body, wait=False, idempotency_key=journal.key(journal.pieces), **options
-            )
-    except Conflict as error:
-        raise changed() if "idempotency" in error.code else error from None
-    locate_rejected(reply, piece.locate)
-    return reply
+            for reply in filter(None, self._splitter.send(piece.body, self._attempt)):
+                locate_rejected(reply, piece.locate)
+                yield reply
+
+    def _attempt(self, part: Part) -> Accepted | None:
+        journal, content_digest, reply = self._journal, digest(part.body.content), None
+        if not journal.holds(self.parts, content_digest):
+            key = journal.key(self.parts)
+            try:
+                with located(part.locate):
+                    reply = self._model.learn(part.body, wait=False, idempotency_key=key, **self._options)
+            except Conflict as error:
+                raise changed() if "idempotency" in error.code else error from None
+            journal.record(content_digest, reply)
+            locate_rejected(reply, part.locate)
+        self.parts += 1
+        return reply

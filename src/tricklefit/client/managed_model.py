@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 from tricklefit import media, replies
+from tricklefit.client import waiting
 from tricklefit.client.json_writing import json_body
 from tricklefit.client.transport import Transport, new_key, parsed
 from tricklefit.errors import Conflict, NotFound, TimedOut, shown
@@ -90,7 +91,7 @@ class ManagedModel:
                 why = f": {info.warning}" if info.warning else ""
                 raise TimedOut(f"position {position} is not learned yet; the queue stands at {reached}{why}")
 
-    def set_params(self, **params: Any) -> None:
+    def set_params(self, /, **params: Any) -> None:
         """Changes the rule's params, in turn with the queue."""
         body, query = json_body({"params": params}), {"timeout": self._slice}
         response = self._transport.request("PATCH", self._path, body, query=query, key=new_key())
@@ -135,7 +136,7 @@ class ManagedModel:
         return self._transport.request("GET", f"{self._path}/export").content
 
     def _import(self, file: bytes | str | Path) -> Self:
-        content = file if isinstance(file, bytes) else Path(file).read_bytes()
+        content = file if isinstance(file, bytes) else waiting.current.get().blocking(Path(file).read_bytes)
         self._transport.request("POST", f"{self._path}/import", Body(content, media.BINARY))
         return self
 

@@ -1,12 +1,13 @@
 """Learning and predicting."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from tricklefit import limits, replies
+from tricklefit.client import waiting
 from tricklefit.client.inputs import as_body, batches, prepared
 from tricklefit.client.json_writing import json_body
 from tricklefit.client.labelled_inputs import Labels, given, is_batch, is_stream, samples_body
@@ -14,7 +15,9 @@ from tricklefit.client.managed_model import ManagedModel
 from tricklefit.client.ordering import SHUFFLED, Info, day_order, needs_shuffle, needs_sort, sending_order
 from tricklefit.client.pacing import Trickle
 from tricklefit.client.shapes import FeatureNames, HeldRows
+from tricklefit.client.splitting import Part, uncut
 from tricklefit.client.totals import add_accepted, add_prediction, counting
+from tricklefit.client.transport import new_key
 from tricklefit.errors import Invalid, TricklefitError
 from tricklefit.ingest import cutting
 from tricklefit.ingest.cutting import Body, Rows
@@ -22,6 +25,7 @@ from tricklefit.ingest.places import locate_rejected, located, rows_after, rows_
 from tricklefit.schema import DateOrder, Task
 from tricklefit.values import Label
 
+Taken = TypeVar("Taken", bound=replies.Accepted)
 OnError = Literal["refuse", "skip"]
 # Few enough to fit in a request even with the longest ids and labels.
 _LABELS_PER_REQUEST = limits.CONTROL_BODY_BYTES // (8 * (limits.ID_CHARS + limits.LABEL_CHARS))
@@ -69,27 +73,31 @@ class Model(ManagedModel):
         labels, (info, names) = Labels(y, target, weight), self._lazy_spec()
         total = replies.Accepted(accepted=0, position=0)
 
-        def send(body: Body, wait: bool = False, places: Any = None, **query: Any) -> None:
+        def send(body: Body, rows: Rows, wait: bool = False, places: Any = None, **query: Any) -> None:
             sent = total.accepted + (total.rejected or 0) + (total.unlabelled or 0)
             key = f"{idempotency_key}:{sent}" if idempotency_key and sent else idempotency_key
-            with located(locate := rows_after(sent) if places is None else rows_at(places)):
-                reply = self._write(replies.Accepted, "samples", body, wait, key, on_error=on_error, **query)
-            locate_rejected(reply, locate)
-            add_accepted(total, reply)
+            locate = rows_after(sent) if places is None else rows_at(places)
+            with located(locate):
+                for reply in self._write_rows(
+                    replies.Accepted, "samples", body, rows, wait, key, on_error=on_error, **query
+                ):
+                    locate_rejected(reply, locate)
+                    add_accepted(total, reply)
 
         def send_all(data: Body | HeldRows, wait: bool = False, shuffle: bool | None = False) -> None:
             dates = date_order or day_order(data, info)
             if isinstance(data, Body):
-                send(data, wait, shuffle=shuffle or None, date_order=dates)
+                send(data, uncut(data), wait, shuffle=shuffle or None, date_order=dates)
             elif data.count:
                 order, remark = sending_order(data, shuffle, info, dates)
                 total.order = remark or total.order
-                for rows, body in batches(
-                    data if order is None else data.reordered(order), cutting.BATCH_BYTES
-                ):
+                ordered = data if order is None else data.reordered(order)
+                for rows, body in batches(ordered, cutting.BATCH_BYTES):
                     places = None if order is None else order[rows.start : rows.stop]
-                    send(body, wait and rows.stop == data.count, places, date_order=dates)
+                    send(body, ordered[rows], wait and rows.stop == data.count, places, date_order=dates)
 
+        waiter = waiting.current.get()
+        x = waiter.stream(x) or x
         with counting(total):
             if not is_stream(x):
                 send_all(labels.join(x, names), wait, shuffle)
@@ -97,15 +105,16 @@ class Model(ManagedModel):
             if shuffle:
                 raise Invalid("an iterator keeps its order; make a list of it to shuffle it", field="shuffle")
             rest = iter(x)
-            first = list(islice(rest, 1))
-            if first and is_batch(first[0]):
-                for batch in chain(first, rest):
-                    send_all(labels.join_batch(batch, names))
+            draw = partial(waiter.blocking, lambda: list(islice(rest, 1)), rest)
+            if (drawn := draw()) and is_batch(drawn[0]):
+                while drawn:
+                    send_all(labels.join_batch(drawn[0], names))
+                    drawn = draw()
             elif idempotency_key:
                 raise Invalid("an iterator is cut into batches by time, so it takes no idempotency_key")
             else:
-                trickle = Trickle(lambda rows, rest: send(samples_body(rows, rest)), cutting.BATCH_BYTES)
-                trickle.run(labels.drawn(chain(first, rest)))
+                trickle = Trickle(samples_body, lambda rows: send(as_body(rows), rows), cutting.BATCH_BYTES)
+                trickle.run(labels.drawn(chain(drawn, rest)), rest)
             if wait and total.position:
                 self.wait(total.position)
                 total.warning = None
@@ -139,11 +148,16 @@ class Model(ManagedModel):
             queued.order = SHUFFLED
         if not wait:
             return queued
+        interruptions: tuple[type[BaseException], ...] = (
+            KeyboardInterrupt,
+            *waiting.current.get().cancellations,
+        )
         try:
             self.wait(queued.position, patient=True)
-        except KeyboardInterrupt:
+        except interruptions:
             with suppress(TricklefitError):
-                self.cancel_fit(queued.position)
+                # Not retried: the caller wants to stop now.
+                self._transport.request("DELETE", f"{self._path}/fits/{queued.position:d}", retry=False)
             raise
         notes = {name: getattr(queued, name) for name in replies.BodyNotes.model_fields}
         return self.fit_result(queued.position).model_copy(update=notes)
@@ -198,9 +212,18 @@ class Model(ManagedModel):
         )
         query |= self._reading(min_position)
 
-        def ask(body: Body) -> replies.Prediction:
+        def attempt(part: Part) -> replies.Prediction:
             path = f"{self._path}/predict"
-            return self._transport.call(replies.Prediction, "POST", path, body, query=query, repeatable=True)
+            with located(part.locate):
+                return self._transport.call(
+                    replies.Prediction, "POST", path, part.body, query=query, repeatable=True
+                )
+
+        def ask(body: Body, rows: Rows | None = None) -> replies.Prediction:
+            first, *others = self._transport.splitter.send(body, attempt, rows)
+            for reply in others:
+                add_prediction(first, reply)
+            return first
 
         info, names = self._lazy_spec()
         data = prepared(x, given(id=id), names)
@@ -209,10 +232,11 @@ class Model(ManagedModel):
             return ask(data)
         task = info().task if data.count > _ROWS_FOR_ANY_MODEL else None
         cut = batches(data, *prediction_batch(query, task))
-        total = ask(next(cut)[1])
+        rows, body = next(cut)
+        total = ask(body, data[rows])
         for rows, body in cut:
             with located(rows_after(rows.start)):
-                add_prediction(total, ask(body))
+                add_prediction(total, ask(body, data[rows]))
         return total
 
     def label(
@@ -227,11 +251,34 @@ class Model(ManagedModel):
         with counting(total):
             for rows, body in data.batches(limits.CONTROL_BODY_BYTES // 2, _LABELS_PER_REQUEST):
                 with located(rows_after(rows.start)):
-                    is_last = rows.stop == data.count
-                    reply = self._write(replies.LabelsAccepted, "labels", body, wait and is_last)
-                add_accepted(total, reply)
-                total.results += reply.results
+                    waits = wait and rows.stop == data.count
+                    for reply in self._write_rows(replies.LabelsAccepted, "labels", body, data[rows], waits):
+                        add_accepted(total, reply)
+                        total.results += reply.results
         return total
+
+    def _write_rows(
+        self,
+        shape: type[Taken],
+        route: str,
+        body: Body,
+        rows: Rows,
+        wait: bool,
+        key: str | None = None,
+        **query: Any,
+    ) -> Iterator[Taken]:
+        """The reply to `body`, which holds `rows`; or one to each of its parts, if a proxy refuses it whole."""
+        whole_key = key or new_key()
+
+        def attempt(part: Part) -> Taken:
+            with located(part.locate):
+                reply = self._write(
+                    shape, route, part.body, wait and part.is_last, part.key(whole_key), **query
+                )
+            locate_rejected(reply, part.locate)
+            return reply
+
+        return self._transport.splitter.send(body, attempt, rows)
 
     def _lazy_spec(self) -> tuple[Info, FeatureNames]:
         """For one call, which asks the service once at most."""

@@ -6,74 +6,76 @@ from concurrent.futures import Future
 from itertools import islice
 from typing import Any, TypeVar
 
+from tricklefit.client import waiting
+from tricklefit.ingest.cutting import Body, Rows
+
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 LINGER_SECONDS = 0.05
 # Only the rows' bytes are counted, so this is what bounds the size of their labels and weights.
 _MOST_ROWS = 50_000
 
 
-def _in_background(work: Callable[[], Result]) -> Future[Result]:
-    """On a daemon thread, so that a request that is being retried does not hold up Ctrl-C."""
-    future: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="tricklefit-client", daemon=True).start()
-    return future
-
-
 def prefetched(items: Iterable[Item]) -> Iterator[Item]:
     """Makes each item while the caller is busy with the one before."""
-    source = iter(items)
-    ahead = _in_background(lambda: list(islice(source, 1)))
+    source, waiter = iter(items), waiting.current.get()
+    ahead = waiting.on_thread(lambda: list(islice(source, 1)))
     try:
-        while ready := ahead.result():
-            ahead = _in_background(lambda: list(islice(source, 1)))
+        while ready := waiter.result(ahead):
+            ahead = waiting.on_thread(lambda: list(islice(source, 1)))
             yield ready[0]
     finally:
-        ahead.exception()
+        waiter.drop(ahead)
 
 
 class Trickle:
     """Sends rows as they come: at most `LINGER_SECONDS` late, or in full batches when they come fast.
 
-    A row is a value in JSON and whatever goes with it. `send` gets those as a JSON array and a list.
+    A row is a value in JSON and whatever goes with it. `join` makes a body of a JSON array and a list of those.
     """
 
-    def __init__(self, send: Callable[[bytes, list[Any]], None], batch_bytes: int) -> None:
-        self._send, self._batch_bytes = send, batch_bytes
-        # Taken directly for each row, which is several times cheaper than through the condition.
+    def __init__(
+        self, join: Callable[[bytes, list[Any]], Body], send: Callable[[Rows], None], batch_bytes: int
+    ) -> None:
+        self._join, self._send, self._batch_bytes = join, send, batch_bytes
+        # Never held while waiting, since both sides may be tasks on one thread.
         self._lock = threading.Lock()
-        self._changed = threading.Condition(self._lock)
+        self._change: Future[None] = Future()
         # Not a list: each result of orjson holds on to a buffer of 4 KiB.
         self._values = bytearray()
+        self._starts: list[int] = []
         self._companions: list[Any] = []
         self._ended = False
 
-    def run(self, rows: Iterable[tuple[bytes, Any]]) -> None:
-        """The rows are drawn on the caller's thread. If drawing fails, those drawn before are still sent."""
-        sender, values = _in_background(self._keep_sending), self._values
+    def run(self, rows: Iterable[tuple[bytes, Any]], stream: Iterator[Any]) -> None:
+        """`rows` are drawn from `stream`. If that fails, those drawn before are still sent."""
+        waiter = waiting.current.get()
+        sender = waiter.start(self._keep_sending)
         try:
-            for value, companion in rows:
-                with self._lock:
-                    is_first = not values
-                    values += b"[" if is_first else b","
-                    values += value
-                    self._companions.append(companion)
-                    if is_first or self._is_full():
-                        self._changed.notify()
-                        self._changed.wait_for(lambda: not self._is_full() or self._ended)
-                if self._ended:
-                    break
+            waiter.blocking(lambda: self._draw(rows), stream)
+        except waiter.cancellations:
+            waiter.drop(sender)
+            raise
         finally:
             self._end()
-            sender.result()
+            waiter.result(sender)
+
+    def _draw(self, rows: Iterable[tuple[bytes, Any]]) -> None:
+        values = self._values
+        for value, companion in rows:
+            with self._lock:
+                start = len(values)
+                self._starts.append(start)
+                values += value
+                values += b","
+                self._companions.append(companion)
+                is_full = self._is_full()
+                if is_full or not start:
+                    self._notify()
+            if is_full:
+                self._wait_until(lambda: not self._is_full())
+            if self._ended:
+                break
 
     def _is_full(self) -> bool:
         return len(self._values) >= self._batch_bytes or len(self._companions) >= _MOST_ROWS
@@ -81,19 +83,44 @@ class Trickle:
     def _keep_sending(self) -> None:
         try:
             while True:
-                with self._changed:
-                    self._changed.wait_for(lambda: self._values or self._ended)
-                    self._changed.wait_for(lambda: self._is_full() or self._ended, LINGER_SECONDS)
-                    if not self._values:
-                        return
-                    array, companions, self._companions = b"%s]" % self._values, self._companions, []
-                    self._values.clear()
-                    self._changed.notify()
-                self._send(array, companions)
+                self._wait_until(lambda: bool(self._values))
+                self._wait_until(self._is_full, LINGER_SECONDS)
+                if not (rows := self._take()).count:
+                    return
+                self._send(rows)
         finally:
             self._end()
 
+    def _take(self) -> Rows:
+        with self._lock:
+            values, starts, companions = bytes(self._values), self._starts, self._companions
+            self._values.clear()
+            self._starts, self._companions = [], []
+            self._notify()
+        starts.append(len(values))
+
+        def body(rows: slice) -> Body:
+            first, stop, _ = rows.indices(len(companions))
+            return self._join(b"[%s]" % values[starts[first] : starts[stop] - 1], companions[rows])
+
+        return Rows(len(companions), body)
+
+    def _wait_until(self, holds: Callable[[], bool], timeout: float | None = None) -> None:
+        """Or until either side has ended."""
+        while True:
+            with self._lock:
+                if self._ended or holds():
+                    return
+                change = self._change
+            waiting.current.get().wait(change, timeout)
+            if not change.done():
+                return
+
+    def _notify(self) -> None:
+        change, self._change = self._change, Future()
+        change.set_result(None)
+
     def _end(self) -> None:
-        with self._changed:
+        with self._lock:
             self._ended = True
-            self._changed.notify_all()
+            self._notify()

@@ -25,6 +25,8 @@ class Client:
     `on_warning` is told when samples are queued but not being learned; by default it issues a `QueueWarning`.
     """
 
+    _transport_type = Transport
+
     def __init__(
         self,
         url: str | None = None,
@@ -34,7 +36,8 @@ class Client:
         on_warning: Callable[[str], None] = warn,
     ) -> None:
         url = url or os.environ.get("TRICKLEFIT_URL") or DEFAULT_URL
-        self._transport = Transport(url, api_key or os.environ.get("TRICKLEFIT_API_KEY"), timeout, on_warning)
+        api_key = api_key or os.environ.get("TRICKLEFIT_API_KEY")
+        self._transport = self._transport_type(url, api_key, timeout, on_warning)
 
     def __enter__(self) -> Self:
         return self

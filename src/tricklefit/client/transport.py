@@ -14,6 +14,7 @@ import httpx2
 from pydantic import BaseModel, ValidationError
 
 from tricklefit import errors
+from tricklefit.client.splitting import Splitter, refused_by_proxy
 from tricklefit.errors import Invalid, TricklefitError, Unavailable, shown
 from tricklefit.ingest.cutting import Body
 from tricklefit.replies import Problem
@@ -72,16 +73,28 @@ class Transport:
         # Parsing a URL costs a fifth of a small request.
         base = str(address).rstrip("/")
         self._url_of = lru_cache(1024)(lambda target: httpx2.URL(base + target))
-        self._http = httpx2.Client(
-            timeout=httpx2.Timeout(timeout + _REPLY_MARGIN_SECONDS, connect=10),
-            # Well before the service closes an idle connection, which could cut off a request.
-            limits=httpx2.Limits(keepalive_expiry=2),
-            # Loading the trusted certificates takes 20 ms, and plain HTTP has no use for them.
-            verify=address.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            # A proxy named in the environment could not reach this machine's loopback.
-            trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),
+        self._open(
+            {
+                "timeout": httpx2.Timeout(timeout + _REPLY_MARGIN_SECONDS, connect=10),
+                # Well before the service closes an idle connection, which could cut off a request.
+                "limits": httpx2.Limits(keepalive_expiry=2),
+                # Loading the trusted certificates takes 20 ms, and plain HTTP has no use for them.
+                "verify": address.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+                # A proxy named in the environment could not reach this machine's loopback.
+                "trust_env": address.host not in ("127.0.0.1", "localhost", "::1"),
+            }
         )
         self._has_answered = False
+        self.splitter = Splitter()
+
+    def _open(self, options: dict[str, Any]) -> None:
+        self._http = httpx2.Client(**options)
+
+    def _send(self, request: httpx2.Request) -> httpx2.Response:
+        return self._http.send(request)
+
+    def _sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
 
     def close(self) -> None:
         self._http.close()
@@ -108,7 +121,7 @@ class Transport:
         while True:
             asked_pause = 0.0
             try:
-                response = self._http.send(request)
+                response = self._send(request)
             except httpx2.RequestError as failure:
                 error: TricklefitError = self._unreachable(failure)
                 again = repeatable or isinstance(failure, _NEVER_SENT)
@@ -116,7 +129,7 @@ class Transport:
                 self._has_answered = True
                 if response.is_success or response.status_code == accept:
                     return response
-                error = _error_from(response)
+                error = _error_from(response, body)
                 again = response.status_code == 429 or (repeatable and isinstance(error, Unavailable))
                 if (retry_after := response.headers.get("Retry-After", "")).isdecimal():
                     asked_pause = float(retry_after)
@@ -126,7 +139,7 @@ class Transport:
             delay = max(asked_pause, pause * random.uniform(0.5, 1))
             if not (again and retry) or time.monotonic() + delay > first_failure + patience:
                 raise error
-            time.sleep(delay)
+            self._sleep(delay)
             pause = min(2 * pause, 2.0)
 
     def _built(
@@ -156,11 +169,13 @@ def parsed(shape: type[Reply], response: httpx2.Response) -> Reply:
         ) from error
 
 
-def _error_from(response: httpx2.Response) -> TricklefitError:
+def _error_from(response: httpx2.Response, body: Body | None) -> TricklefitError:
     kind = _ERRORS.get(response.status_code, TricklefitError)
     try:
         problem = Problem.model_validate_json(response.content)
     except ValidationError:
+        if kind is errors.TooLarge and body:
+            return refused_by_proxy(body)
         return kind(f"the service answered {response.status_code}: {shown(response.text, 200)}")
     where = problem.model_dump(exclude={"type", "title", "status", "code", "detail"})
     return kind(problem.detail, code=problem.code, **where)

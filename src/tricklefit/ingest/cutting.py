@@ -65,6 +65,13 @@ class Rows:
     width: int = 0
     """The values in a row, where that is known."""
 
+    def __getitem__(self, rows: range) -> "Rows":
+        def body(part: slice) -> Body:
+            within = rows[part]
+            return self.body(slice(within.start, within.stop))
+
+        return Rows(len(rows), body, self.width)
+
     def batches(self, size: int, most_rows: int | None = None) -> Iterator[tuple[range, Body]]:
         """Bodies of about `size` bytes, each with its rows."""
         parts = 1
