@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from tricklefit.errors import TricklefitError, from_validation
 from tricklefit_service.context import Service
 from tricklefit_service.http.messages import Call, Reply
-from tricklefit_service.http.problems import internal_error
+from tricklefit_service.http.problems import internal_error, shaped_for
 from tricklefit_service.http.uvicorn_adapter import send_at_once
 from tricklefit_service.routing import GuardedRoute, refuse
 
@@ -51,10 +51,10 @@ class RequestMiddleware:
                     call.grant = service.access.grant_for(call.headers)
                 status = await self._through_fastapi(call, receive, send)
         except TricklefitError as error:
-            reply = refuse(service, error)
+            reply = shaped_for(path, refuse(service, error))
         except Exception:
             log.exception("a request failed", extra={"route": call.route})
-            reply = internal_error()
+            reply = shaped_for(path, internal_error())
         try:
             if reply is not None:
                 status = reply.status_code

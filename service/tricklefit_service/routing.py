@@ -19,7 +19,7 @@ from tricklefit_service.footprint import JSON_EXPANSION
 from tricklefit_service.http import openapi
 from tricklefit_service.http.access import Grant
 from tricklefit_service.http.messages import Call, Reply
-from tricklefit_service.http.problems import problem_for
+from tricklefit_service.http.problems import problem_for, shaped_for
 
 SCOPE_FIELD = "x-scope"
 MODEL = "/v1/models/{name}"
@@ -104,7 +104,7 @@ class GuardedRoute(APIRoute):
                 async with service.lanes.reserve(call, JSON_EXPANSION * body.size):
                     return await handle(_with_json(call, body.take()))
             except TricklefitError as error:
-                return refuse(service, error)
+                return shaped_for(self.path, refuse(service, error))
 
         return guarded
 

@@ -8,12 +8,12 @@ from tricklefit.errors import CannotStart
 from tricklefit.settings import Settings
 from tricklefit_service.http.access import check_exposure
 
-OPEN = {"/healthz", "/readyz", "/"}
+OPEN = {"/healthz", "/readyz", "/", "/v2/health/live", "/v2/health/ready"}
 NO_KEY = {"authorization": ""}
 # Written out, so that a new route fails here until somebody has decided who may use it.
 LEAST_SCOPES = {
     "predict": "list_rules list_models read_model predict evaluate read_metrics prometheus_metrics "
-    "inspect_table try_fit",
+    "inspect_table try_fit server_metadata model_metadata model_ready infer",
     "learn": "add_samples stream_samples fit read_fit cancel_fit add_labels read_weights read_strongest_weights "
     "read_importance read_key_metrics",
 }
@@ -43,7 +43,8 @@ def test_no_route_is_open_but_health_and_the_dashboard(locked):
     for method, path in [*routes, ("get", "/docs"), ("get", "/openapi.json"), ("get", "/no/such/route")]:
         for headers in (NO_KEY, {"authorization": "Bearer wrong"}):
             reply = locked.http.request(method, path, headers=headers)
-            refusal(reply, 401)
+            assert reply.status_code == 401
+            assert "API key" in reply.json()["error" if path.startswith("/v2") else "detail"]
             assert reply.headers["www-authenticate"] == "Bearer"
     for path in ("/healthz", "/readyz"):
         assert locked.http.get(path, headers=NO_KEY).status_code == 200
@@ -67,6 +68,8 @@ def test_a_key_for_some_models_reaches_no_others(locked):
         if path.startswith(("/v1/models/m", "/v1/keys", "/metrics")):
             body = {"scope": "admin"} if path == "/v1/keys" else None
             refusal(locked.http.request(method, path, headers=headers, json=body), 403)
+        elif path.startswith("/v2/models/m"):
+            assert locked.http.request(method, path, headers=headers).status_code == 403
     mine.learn(AND, headers)
     refusal(mine.post("clone", {"name": "copy"}, headers), 403)
     refusal(locked.http.post("/v1/models", json={"name": "new", "features": 1}, headers=headers), 403)

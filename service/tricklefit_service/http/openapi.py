@@ -5,11 +5,14 @@ from typing import Any
 
 from fastapi import FastAPI
 
+from tricklefit import media
 from tricklefit.ingest.tables import MEDIA_TYPES
 from tricklefit.media import JSON, NDJSON
 from tricklefit.replies import Problem
 from tricklefit_service.http import problems
+from tricklefit_service.http.inference_messages import InferenceError, InferenceRequest
 
+_SCHEMAS = "#/components/schemas/"
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
@@ -59,6 +62,16 @@ ROWS_BODY = request_body(
     | TABLE_BODIES
 )
 LABELS_BODY = request_body(_one_or_many({"id": _ID, "y": _LABEL}, ["id", "y"], {"id": "order-17", "y": 1}))
+_INFERENCE = {"inputs": [{"name": "x", "shape": [2, 2], "datatype": "FP64", "data": [1, 1, 1, -1]}]}
+INFERENCE_BODY = request_body(
+    {
+        JSON: {
+            "schema": {"$ref": f"{_SCHEMAS}InferenceRequest"},
+            "examples": {"example 1": {"value": _INFERENCE}},
+        },
+        media.BINARY: BINARY,
+    }
+)
 
 
 def complete(app: FastAPI) -> None:
@@ -77,14 +90,22 @@ def _add_problems_and_security(document: dict[str, Any]) -> None:
     components = document["components"]
     for unused in ("HTTPValidationError", "ValidationError"):
         components["schemas"].pop(unused, None)
-    components["schemas"]["Problem"] = Problem.model_json_schema()
+    for model in (Problem, InferenceError, InferenceRequest):
+        schema = model.model_json_schema(ref_template=_SCHEMAS + "{model}")
+        components["schemas"] = schema.pop("$defs", {}) | {model.__name__: schema} | components["schemas"]
     components["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
-    content = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    components["responses"] = {"Problem": {"description": "Refused; `code` says why.", "content": content}}
+    components["responses"] = {
+        name: {
+            "description": "Refused; `code` says why.",
+            "content": {kind: {"schema": {"$ref": _SCHEMAS + name}}},
+        }
+        for name, kind in (("Problem", problems.MEDIA_TYPE), ("InferenceError", JSON))
+    }
     document["security"] = [{"apiKey": []}, {}]
-    for path in document["paths"].values():
-        for operation in path.values():
+    for path, operations in document["paths"].items():
+        error = "InferenceError" if problems.is_open_inference(path) else "Problem"
+        for operation in operations.values():
             operation["responses"].pop(str(HTTPStatus.UNPROCESSABLE_ENTITY.value), None)
             if operation.get("security") != []:
-                refused = {"$ref": "#/components/responses/Problem"}
+                refused = {"$ref": f"#/components/responses/{error}"}
                 operation["responses"] |= {"4XX": refused, "503": refused}

@@ -1,5 +1,6 @@
-"""Errors as RFC 9457 problem documents."""
+"""Errors as RFC 9457 problem documents, and in the shape of the Open Inference Protocol."""
 
+import json
 from http import HTTPStatus
 from typing import Any
 
@@ -42,18 +43,34 @@ def problem(status: int, code: str, detail: str, **where: Any) -> Reply:
     return Reply(document, status, _HEADERS.get(status), MEDIA_TYPE)
 
 
+def shaped_for(path: str, reply: Reply) -> Reply:
+    """A problem as it is, or as the Open Inference Protocol's error on that protocol's paths."""
+    if not is_open_inference(path):
+        return reply
+    document = json.loads(bytes(reply.body))
+    headers = {name: value for name, value in reply.headers.items() if not name.startswith("content-")}
+    return Reply({"error": document["detail"], "code": document["code"]}, reply.status_code, headers)
+
+
+def is_open_inference(path: str) -> bool:
+    return path == "/v2" or path.startswith("/v2/")
+
+
 def problem_for(error: TricklefitError) -> Reply:
     status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 500)
     return problem(status, error.code, error.detail, **error.where)
 
 
-def internal_error(*_: Any) -> Reply:
+def internal_error() -> Reply:
     return problem(500, "internal_error", "the service failed; its log has the cause")
 
 
 def handle_framework_errors(app: FastAPI) -> None:
     """Our own errors are answered in routing.py."""
-    app.add_exception_handler(Exception, internal_error)
+
+    @app.exception_handler(Exception)
+    async def failed(request: Request, _: Exception) -> Reply:
+        return shaped_for(request.scope["path"], internal_error())
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Reply:
@@ -65,8 +82,8 @@ def handle_framework_errors(app: FastAPI) -> None:
         return problem_for(errors.from_validation(found))
 
     @app.exception_handler(HTTPException)
-    async def refused(_: Request, error: HTTPException) -> Reply:
+    async def refused(request: Request, error: HTTPException) -> Reply:
         code = {400: errors.Malformed.code}.get(error.status_code, HTTPStatus(error.status_code).name.lower())
         reply = problem(error.status_code, code, error.detail)
         reply.headers.update(error.headers or {})
-        return reply
+        return shaped_for(request.scope["path"], reply)
