@@ -32,6 +32,7 @@ from tricklefit.core.learners.linear.table import (
     add_nets,
     sample_at,
 )
+from tricklefit.core.learners.linear.ties import Ties, no_ties, settle, ties_of
 from tricklefit.core.learners.protocol import Labels
 
 Step = Callable[[Table, Sample, Vector, float, float, Any], int]
@@ -62,6 +63,37 @@ def add_scores(
     return finite
 
 
+@Kernel
+def add_settled_scores(
+    weights: Weights,
+    numbers: InputMatrix,
+    sparse: Encoded,
+    averaged_over: int,
+    multiclass: bool,
+    ties: Ties,
+    scores: Matrix,
+) -> bool:
+    """The same for a rule with exact ties."""
+    finite = True
+    if not (multiclass or averaged_over or len(sparse.starts)):
+        # As in learning, plain numbers get a loop of their own.
+        for row in range(len(numbers)):
+            sample, net = Sample(numbers[row], sparse.ids[:0], sparse.values[:0]), one_number()
+            net[0] = scores[row, 0]
+            add_nets(weights, sample, 0, 1.0, net)
+            settle(weights, sample, net, False, ties)
+            scores[row, 0] = net[0]
+            finite &= _all_finite(net)
+        return finite
+    for row in range(len(numbers)):
+        sample, nets = sample_at(numbers, sparse, row), scores[row]
+        for field in range(1 + (averaged_over > 0)):
+            add_nets(weights, sample, field, -1.0 / averaged_over if field else 1.0, nets)
+        settle(weights, sample, nets, multiclass, ties)
+        finite &= _all_finite(nets)
+    return finite
+
+
 @inline
 def _all_finite(nets: InputVector) -> bool:
     finite = True
@@ -76,6 +108,7 @@ def _learn_row(
     multiclass: bool,
     table: Table,
     params: Any,
+    ties: Ties,
     sample: Sample,
     labels: Labels,
     row: int,
@@ -89,10 +122,12 @@ def _learn_row(
     for output in range(outputs):
         nets[output] = -0.0  # Adding to this zero is free.
     add_nets(weights, sample, 0, 1.0, nets)
+    settle(weights, sample, nets, multiclass, ties)
     for output in range(outputs):
         scores[output] = nets[output]
     if table.averaged and counters[SAMPLES]:
         add_nets(weights, sample, 1, -1.0 / counters[SAMPLES], scores[:outputs])
+        settle(weights, sample, scores[:outputs], multiclass, ties)
     if multiclass:
         for output in range(known, len(scores)):
             scores[output] = -math.inf
@@ -108,8 +143,10 @@ def _learn_row(
 
 
 def learning_kernel(
-    name: str, step: Step, params_type: np.dtype[Any], multiclass: bool, cheap: bool
+    name: str, step: Step, params_type: np.dtype[Any], multiclass: bool, cheap: bool, exact_ties: bool = False
 ) -> Kernel[..., int]:
+    read_ties = ties_of if exact_ties else no_ties
+
     def learn_rows(
         table: Table,
         params: NDArray[Any],
@@ -125,19 +162,19 @@ def learning_kernel(
     ) -> int:
         """Scores each row and then learns it. Returns the row at which more cells are needed, or `end`."""
         # Not passed as a tuple, in which numba would not take a writable array for a read-only one.
-        labels = Labels(targets, weights, skipped)
+        labels, ties = Labels(targets, weights, skipped), read_ties(params[0])
         if cheap and not (len(sparse.starts) or table.averaged or len(weights)):
             # A second copy of the loop, from which the compiler drops all that plain numbers do not need.
             for row in unsigned_range(first, end):
                 sample = Sample(numbers[row], sparse.ids[:0], sparse.values[:0])
-                _learn_row(step, multiclass, table, params[0], sample, labels, row, scores[row])
+                _learn_row(step, multiclass, table, params[0], ties, sample, labels, row, scores[row])
             return end
         for row in range(max(first, 0), end):
             cells = min(table.counters[CELLS] + row_cells, table.cell_budget)
             if row_cells and cells > len(table.weights.owners):
                 return row
             sample = sample_at(numbers, sparse, row)
-            _learn_row(step, multiclass, table, params[0], sample, labels, row, scores[row])
+            _learn_row(step, multiclass, table, params[0], ties, sample, labels, row, scores[row])
         return end
 
     # numba names its cache files after the function.

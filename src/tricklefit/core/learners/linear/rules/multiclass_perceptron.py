@@ -10,7 +10,6 @@ from pydantic import Field
 
 from tricklefit.core.jit.compiled import Vector, inline
 from tricklefit.core.learners.linear.competitors import best_competitor
-from tricklefit.core.learners.linear.learner import LinearRule
 from tricklefit.core.learners.linear.params import PerceptronParams
 from tricklefit.core.learners.linear.table import (
     OVERFLOW,
@@ -22,10 +21,12 @@ from tricklefit.core.learners.linear.table import (
     overflows,
     squared_norm,
 )
+from tricklefit.core.learners.linear.threshold import ThresholdRule
+from tricklefit.core.learners.linear.ties import settle_on, ties_of
 
 
 class Params(PerceptronParams):
-    derived = ("lowers_all",)
+    derived = ("boundary", "lowers_all")
 
     update: Literal["all", "top"] = Field(
         "all", description="Lower every competitor that wins, or only the best."
@@ -44,8 +45,10 @@ def step(table: Table, sample: Sample, nets: Vector, target: float, weight: floa
         return UNCHANGED
     if overflows(rate, squared_norm(table, sample)):
         return OVERFLOW
-    factors, true_net = nets, nets[true]
+    factors, true_net, ties = nets, nets[true], ties_of(params)
     for output in range(len(nets)):
+        # A tie for the lead is settled already, but the true class may tie further down.
+        settle_on(true_net, table.weights, sample, nets, output, ties)
         lowered = output == competitor or (params.lowers_all and nets[output] >= true_net)
         factors[output] = -rate if lowered else 0.0
     factors[true] = rate
@@ -53,7 +56,7 @@ def step(table: Table, sample: Sample, nets: Vector, target: float, weight: floa
     return UPDATED
 
 
-RULE = LinearRule(
+RULE = ThresholdRule(
     name="multiclass_perceptron",
     summary="On a mistake, raises the true class and lowers those that beat it.",
     params=Params,

@@ -10,13 +10,15 @@ from typing import Literal
 from pydantic import Field
 
 from tricklefit.core.jit.compiled import Vector, inline
-from tricklefit.core.learners.linear.learner import LinearRule
 from tricklefit.core.learners.linear.params import LARGEST_PARAM, InitialWeights, PerceptronParams
 from tricklefit.core.learners.linear.table import UNCHANGED, Sample, Table, squared_norm, try_add
+from tricklefit.core.learners.linear.threshold import ThresholdRule
 from tricklefit.core.learners.protocol import NEGATIVE
 
 
 class Params(PerceptronParams):
+    derived = ("boundary",)
+
     learning_rate: float = Field(0.1, gt=0, le=LARGEST_PARAM, description="The length of a step.")
     threshold: float = Field(0.0, description="The net above which the output is 1.")
     init: Literal["zeros", "random"] | InitialWeights = Field(
@@ -36,7 +38,7 @@ def step(table: Table, sample: Sample, nets: Vector, target: float, weight: floa
     return try_add(table, sample, params.learning_rate * weight * target, squared_norm(table, sample))
 
 
-RULE = LinearRule(
+RULE = ThresholdRule(
     name="threshold_perceptron",
     summary="The perceptron with targets 0 and 1, firing above a threshold.",
     params=Params,
