@@ -1,0 +1,1 @@
+"""`tricklefit consume`: from a Kafka topic to a model, exactly once."""
