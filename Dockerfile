@@ -7,7 +7,7 @@ COPY pyproject.toml constraints.txt README.md /source/
 COPY src /source/src
 COPY service /source/service
 COPY worker /source/worker
-RUN pip install --no-cache-dir --constraint /source/constraints.txt /source
+RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[kafka]"
 
 USER 10001
 # So that a container is ready in seconds. On another kind of CPU the rules compile again at start.

@@ -1,5 +1,6 @@
 # docker compose up --build --wait            the service, at http://127.0.0.1:8000
 # docker compose up --wait --scale worker=4   more workers
+# docker compose --profile kafka up --wait    also a Kafka consumer; see docs/kafka.md
 name: tricklefit
 
 x-tricklefit: &tricklefit
@@ -78,6 +79,23 @@ services:
     healthcheck:
       <<: *healthcheck
       test: [CMD, tricklefit, worker, --check]
+
+  consumer:
+    <<: *tricklefit
+    profiles: [kafka]
+    # Compose would ask for required variables even without the profile, so the command checks them.
+    command:
+      - consume
+      - --brokers=${KAFKA_BROKERS:-}
+      - --topic=${KAFKA_TOPIC:-}
+      - ${TRICKLEFIT_MODEL:-}
+    environment:
+      TRICKLEFIT_URL: http://api:8000
+      TRICKLEFIT_API_KEY: ${TRICKLEFIT_API_KEY:-}
+      TRICKLEFIT_TARGET: ${TRICKLEFIT_TARGET:-}
+    depends_on:
+      api:
+        condition: service_healthy
 
 networks:
   # Redis has no password, so only these three services can reach it.

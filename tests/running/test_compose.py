@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import tomllib
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -14,10 +15,12 @@ import pytest
 import yaml
 from redis import Redis
 
+from tests.support.kafka import Broker
 from tests.support.main_job import teach_and
 from tests.support.ports import ReservedPort
 from tests.support.processes import Server, clean_environment
 from tests.support.redis_servers import RedisServer, redis_program
+from tricklefit import Client
 from tricklefit.cli.supervisor.private_redis import DURABLE_CONFIG, as_arguments
 
 ROOT = Path(__file__).parents[2]
@@ -26,9 +29,10 @@ DOCKERFILE = [
 ]
 
 
-def services(**replacements: str) -> dict:
-    """The file with every variable at its default."""
-    text = re.sub(r"\$\{\w+:-([^}]*)\}", r"\1", (ROOT / "docker-compose.yml").read_text())
+def services(variables: Mapping[str, str] = {}, **replacements: str) -> dict:
+    """The file with every other variable at its default."""
+    text = (ROOT / "docker-compose.yml").read_text()
+    text = re.sub(r"\$\{(\w+):-([^}]*)\}", lambda found: variables.get(found[1], found[2]), text)
     # The image's own entry point only drops root.
     text = text.replace("$$", "$").replace("docker-entrypoint.sh", "env")
     for old, new in replacements.items():
@@ -102,6 +106,7 @@ def test_the_files_own_commands_bring_up_a_healthy_system(tmp_path):
             )
             return done.returncode == 0
 
+        consumer = local.pop("consumer")
         running = {}
         for name, service in local.items():
             assert not is_healthy(service)
@@ -116,6 +121,20 @@ def test_the_files_own_commands_bring_up_a_healthy_system(tmp_path):
 
         teach_and(f"http://127.0.0.1:{api_port}")
         teach_and(f"http://127.0.0.1:{api_port}", "from-a-neighbour", headers={"Host": "api:8000"})
+
+        broker = stack.enter_context(Broker())
+        broker.create("clicks")
+        broker.produce("clicks", [b'{"x1": 1, "x2": 1, "clicked": 1}'])
+        client = stack.enter_context(Client(f"http://127.0.0.1:{api_port}"))
+        model = client.create("from-kafka", 2, rule="perceptron")
+        variables = {"KAFKA_BROKERS": broker.address, "KAFKA_TOPIC": "clicks", "TRICKLEFIT_MODEL": model.name}
+        assert consumer["profiles"] == ["kafka"]
+        consumer = services(
+            variables | {"TRICKLEFIT_TARGET": "clicked"}, **{"api:8000": f"127.0.0.1:{api_port}"}
+        )["consumer"]
+        server = Server([*entrypoint, *consumer["command"]], tmp_path / "consumer.log", environment(consumer))
+        stack.enter_context(server).wait_for(lambda: model.info().learned, "the message is learned")
+        assert server.stop() == 0
         assert running["worker"].stop() == 0
 
 
