@@ -29,8 +29,10 @@ def test_fit_traces_the_table(create, gate):
     table = TABLES[gate]
     model = create(table["model"])
     result = model.ok("fit", table["samples"], wait=True, trace=True)
-    assert (result["converged"], result["epochs"]) == (True, table["epochs"])
+    assert (result["converged"], result["epochs"], result["mistakes"]) == (True, table["epochs"], 0)
     for step, expected in zip(result["trace"], table["trace"], strict=True):
+        if gate == "or":
+            assert step.pop("error") == expected["target"] - expected["output"]
         assert step == {field: pytest.approx(value, abs=1e-12) for field, value in expected.items()}
     info = model.get()
     assert (info["accepted"], info["learned"], info["position"], info["metrics"]["samples"]) == (0, 0, 1, 0)
@@ -63,7 +65,9 @@ def test_xor_does_not_converge(create):
     assert (result["converged"], result["epochs"]) == (False, 1000)
 
 
-def test_adaline_settles_on_xor(create):
-    model = create({"rule": "adaline", "features": 2})
-    assert model.ok("fit", XOR, wait=True)["converged"]
+def test_adaline_settles_on_xor_and_owns_up_to_its_mistakes(create):
+    model = create({"rule": "adaline", "features": 2, "task": "binary"})
+    result, outputs = model.ok("fit", XOR, wait=True), model.ok("predict", {"x": XOR["x"]})["y"]
+    assert result["converged"]
+    assert result["mistakes"] == sum(output != y for output, y in zip(outputs, XOR["y"], strict=True)) > 0
     assert model.weights() == (pytest.approx([0, 0], abs=0.02), pytest.approx(0, abs=0.02))

@@ -1,21 +1,31 @@
-"""What `tricklefit learn` would make of a table."""
+"""A look at columns: what `tricklefit learn` would make of a table's, and the values that a model knows for its own."""
 
 from typing import Annotated
 
 from fastapi import Query
+from pydantic import Field
 
+from tricklefit.core import categories
+from tricklefit.core.model import Model
 from tricklefit.ingest.inference.survey import Survey
 from tricklefit.ingest.tables.unpacking.formats import may_expand
-from tricklefit.limits import MIB
+from tricklefit.limits import CATEGORY_BYTES, MIB
 from tricklefit.media import BINARY, CSV, JSON, NDJSON, TSV
 from tricklefit.replies import Inspection
-from tricklefit.schema import InspectOptions
+from tricklefit.replies.explanations import Categories
+from tricklefit.schema import FeatureName, InspectOptions, ReadOptions
 from tricklefit_service import footprint
 from tricklefit_service.http import openapi
 from tricklefit_service.http.messages import Reply
-from tricklefit_service.routing import TheCall, TheService, model_reply, needs, new_router
+from tricklefit_service.routing import MODEL, Name, TheCall, TheService, model_reply, needs, new_router
 
 router = new_router("learning")
+
+
+class CategoriesOptions(ReadOptions):
+    feature: FeatureName = Field(description="A `category` feature.")
+    search: str = Field("", max_length=CATEGORY_BYTES, description="Part of a value, in any letter case.")
+    limit: int = Field(100, ge=1, le=1000)
 
 
 @router.post(
@@ -35,3 +45,16 @@ async def inspect_table(
     nbytes = footprint.CSV_EXPANSION * body.size if is_plain else footprint.UNKNOWN
     async with service.lanes.heavy.reserve(call, nbytes) as lane:
         return await lane.run(lambda: model_reply(Survey(body.take(), media_type, options).inspection()))
+
+
+@router.get(f"{MODEL}/categories", response_model=Categories, openapi_extra=needs("learn"))
+async def read_categories(
+    service: TheService, call: TheCall, name: Name, options: Annotated[CategoriesOptions, Query()]
+) -> Reply:
+    """The values of a category that the model has learned."""
+
+    def read(model: Model, position: int) -> Reply:
+        values, total = categories.known_values(model, options.feature, options.search, options.limit)
+        return model_reply(Categories(values=values, total=total, position=position))
+
+    return await (await service.latest(call, name, options)).read_in_thread(read)

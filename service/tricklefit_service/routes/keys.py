@@ -4,12 +4,19 @@ from fastapi import Response
 
 from tricklefit.errors import Conflict
 from tricklefit.replies import KeyList, NewKey
+from tricklefit.replies.system import KeyAccess
 from tricklefit.schema import KeyRequest
 from tricklefit.store import api_keys
 from tricklefit_service.http.messages import Reply
 from tricklefit_service.routing import TheGrant, TheService, model_reply, needs, new_router
 
 router = new_router("access")
+
+
+@router.get("/v1/access", response_model=KeyAccess, openapi_extra=needs("predict"))
+async def read_access(grant: TheGrant) -> Reply:
+    """What the key of this request may do."""
+    return model_reply(KeyAccess(scope=grant.scope, models=sorted(grant.models or ()) or None))
 
 
 @router.get("/v1/keys", response_model=KeyList, openapi_extra=needs("admin"))

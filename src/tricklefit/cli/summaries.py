@@ -7,7 +7,7 @@ from tricklefit.cli.terminal import cell, counted, listed, note, print_table, sa
 from tricklefit.errors import TricklefitError
 
 if TYPE_CHECKING:
-    from tricklefit.replies import BodyNotes, Metrics, ModelInfo, Scores, TraceStep
+    from tricklefit.replies import BodyNotes, FitResult, Metrics, ModelInfo, Scores, TraceStep
 
 _ROWS_SHOWN, _DISTANCES_SHOWN = 10, 5
 _UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
@@ -124,14 +124,30 @@ def print_trace(steps: "list[TraceStep]", features: list[str]) -> None:
     """The classroom table: what each step saw and answered, and the weights after it."""
     is_multiclass = any(isinstance(step.bias, list) for step in steps)
     weights = ["weights"] if is_multiclass else [f"w({name})" for name in features]
+    extras = [name for name in ("error", "rate") if any(getattr(step, name) is not None for step in steps)]
     print_table(
-        ["epoch", *features, "target", "net", "output", *weights, "bias"],
+        ["epoch", *features, "target", "net", "output", *extras, *weights, "bias"],
         [
             [
                 *(step.epoch, *step.x, step.target, step.net, step.output),
+                *(getattr(step, name) for name in extras),
                 *([step.weights] if is_multiclass else step.weights),
                 step.bias,
             ]
             for step in steps
         ],
     )
+    if "rate" in extras:
+        note(
+            "A step with a rate was shortened to it, since the learning rate would have made its error larger."
+        )
+
+
+def fit_in_words(result: "FitResult") -> str:
+    """A rule that stops moving need not have solved the task, so "converged" is kept for one that has."""
+    epochs = counted(result.epochs or 0, "epoch")
+    if result.mistakes:
+        outcome = "Settled" if result.converged else "Not converged"
+        return f"{outcome} after {epochs}, with {counted(result.mistakes, 'row')} wrong."
+    error = "" if result.mae is None else f", with {measured(result.mae, True)} on these rows"
+    return f"{'Converged' if result.converged else 'Not converged'} after {epochs}{error}."

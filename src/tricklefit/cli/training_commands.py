@@ -7,7 +7,7 @@ import click
 
 from tricklefit.cli import options as shared
 from tricklefit.cli.file_notes import add_own_notes, print_left_out
-from tricklefit.cli.summaries import print_distances, print_notes, print_trace, quality_in_words
+from tricklefit.cli.summaries import fit_in_words, print_distances, print_notes, print_trace, quality_in_words
 from tricklefit.cli.terminal import counted, listed, note, print_json, progress, say
 from tricklefit.errors import Invalid
 
@@ -121,5 +121,4 @@ def fit(
         print_trace(result.trace, list(run.info.feature_types))
     if result.trace_truncated:
         note("The trace is cut short at its limit.")
-    outcome = "Converged" if result.converged else "Not converged"
-    say(f"{outcome} after {counted(result.epochs or 0, 'epoch')}.")
+    say(fit_in_words(result))

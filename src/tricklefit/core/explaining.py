@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricklefit.batch import Batch
-from tricklefit.core import importance
+from tricklefit.core import categories, importance
 from tricklefit.core.features import encoding
 from tricklefit.core.features.vocabulary import Vocabulary
 from tricklefit.core.model import Model
@@ -48,6 +48,7 @@ def _explain_chunk(model: Model, batch: Batch, outputs: NDArray[np.intp]) -> lis
     for name, _, values in added:
         totals[:, features.whole_inputs.index(name)] += values
     cells, numbers = np.split(batch.chars, np.cumsum(batch.lengths)), len(model.plan.columns.numbers)
+    unknown, usual = categories.unknown_values(model, batch), _usual_numbers(model)
     explanations = []
     for row in range(len(batch)):
         entries = slice(*starts[row : row + 2]) if len(starts) else slice(0)
@@ -68,18 +69,31 @@ def _explain_chunk(model: Model, batch: Batch, outputs: NDArray[np.intp]) -> lis
         for _, term, values in added:
             contributions[term] += float(values[row])
         inputs = [
-            {"input": name, "part": part}
+            {"input": name, "part": part, **usual.get(name, {})}
             for name, part in zip(features.whole_inputs, totals[row].tolist(), strict=True)
         ]
         for column, name in enumerate(model.plan.columns.strings):
             if model.plan.columns.types[name] == "text":
                 text = cells[row * vocabulary.columns + column].tobytes().decode()
                 inputs[numbers + column]["words"] = _by_word(vocabulary, text, grams[features.width + column])
+            elif unknown[row, column]:
+                inputs[numbers + column]["unknown"] = True
         inputs.sort(key=lambda one: -abs(one["part"]))
         explanations.append(
             {"bias": float(parts.bias[row]), "inputs": inputs, "contributions": _ranked(contributions)}
         )
     return explanations
+
+
+def _usual_numbers(model: Model) -> dict[str, dict[str, float]]:
+    """A time's part holds what its history adds, so no one value is its origin."""
+    scaler, types = model.features.scaler, model.plan.columns.types
+    centres = zip(model.features.calendar.names, scaler.centres.tolist(), strict=True) if scaler else ()
+    return {
+        name: {"usual": centre}
+        for name, centre in centres
+        if types.get(name) == "number" and name != model.spec.time
+    }
 
 
 def _by_word(vocabulary: Vocabulary, text: str, grams: list[tuple[int, float]]) -> dict[str, float]:

@@ -9,6 +9,12 @@ class InputPart(BaseModel):
     input: str
     part: float
     words: dict[str, float] | None = Field(None, description="Text: the same part, word by word.")
+    usual: float | None = Field(
+        None, description="A scaled number: the value that its part is measured from. Others count from 0."
+    )
+    unknown: bool | None = Field(
+        None, description="Present if the model has not learned this category's value."
+    )
 
 
 class Explanation(BaseModel):
@@ -19,6 +25,12 @@ class Explanation(BaseModel):
     contributions: dict[str, float] = Field(
         description="The same sum by feature: numbers, values and n-grams."
     )
+
+
+class Categories(BaseModel):
+    values: list[str] = Field(description="In the order that they were first learned.")
+    total: int = Field(description="How many values of the feature the model knows.")
+    position: int
 
 
 class Weights(BaseModel):

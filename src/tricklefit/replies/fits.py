@@ -16,13 +16,20 @@ class TraceStep(BaseModel):
     target: Label
     net: float | list[float]
     output: Label | None
+    error: float | None = Field(
+        None,
+        description="Target minus net (`threshold_perceptron`: minus output), where the rule's formula has it.",
+    )
+    rate: float | None = Field(None, description="Adaline: the rate used, if this step was shortened.")
     weights: list[float] | list[list[float]]
     bias: float | list[float]
 
 
 class FitOutcome(BaseModel):
-    converged: bool | None = None
+    converged: bool | None = Field(None, description="The rule has stopped moving, with or without mistakes.")
     epochs: int | None = None
+    mistakes: int | None = Field(None, description="The rows that get a wrong class from the fitted model.")
+    mae: float | None = Field(None, description="Regression: the fitted model's mean error on the rows.")
     skipped_steps: int | None = Field(None, description="Steps left out because they would overflow.")
     classes: list[Label] | None = None
     trace: list[TraceStep] | None = None
@@ -39,6 +46,19 @@ class DenseWeights(BaseModel):
     bias: float | list[float]
 
 
+class NetworkEpoch(BaseModel):
+    """How a network does after an epoch."""
+
+    epoch: int
+    mistakes: int | None = None
+    log_loss: float | None = None
+    mae: float | None = None
+    scores: list[float] | list[list[float]] = Field(description="For each of the `probes`.")
+
+
 class TrialResult(FitOutcome):
-    initial: DenseWeights
-    final: DenseWeights
+    """A linear rule gives its weights. No weights describe `mlp`, which gives its `history`."""
+
+    initial: DenseWeights | None = None
+    final: DenseWeights | None = None
+    history: list[NetworkEpoch] | None = None

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tricklefit.schema import KeyRequest
+from tricklefit.schema import KeyRequest, Scope
 
 
 class Problem(BaseModel):
@@ -33,6 +33,11 @@ class NewKey(KeyInfo):
 
 class KeyList(BaseModel):
     keys: list[KeyInfo]
+
+
+class KeyAccess(BaseModel):
+    scope: Scope = Field(description="`admin` on a service that needs no key.")
+    models: list[str] | None = Field(None, description="Present if the key is only for these.")
 
 
 class Readiness(BaseModel):
