@@ -5,14 +5,14 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import Field
 
-from tricklefit.core import categories
+from tricklefit.core import categories, series
 from tricklefit.core.model import Model
 from tricklefit.ingest.inference.survey import Survey
 from tricklefit.ingest.tables.unpacking.formats import may_expand
 from tricklefit.limits import CATEGORY_BYTES, MIB
 from tricklefit.media import BINARY, CSV, JSON, NDJSON, TSV
 from tricklefit.replies import Inspection
-from tricklefit.replies.explanations import Categories
+from tricklefit.replies.explanations import Categories, Series
 from tricklefit.schema import FeatureName, InspectOptions, ReadOptions
 from tricklefit_service import footprint
 from tricklefit_service.http import openapi
@@ -25,6 +25,13 @@ router = new_router("learning")
 class CategoriesOptions(ReadOptions):
     feature: FeatureName = Field(description="A `category` feature.")
     search: str = Field("", max_length=CATEGORY_BYTES, description="Part of a value, in any letter case.")
+    limit: int = Field(100, ge=1, le=1000)
+
+
+class SeriesOptions(ReadOptions):
+    key: str | None = Field(
+        None, max_length=CATEGORY_BYTES, description="A value of `per`; by default the first."
+    )
     limit: int = Field(100, ge=1, le=1000)
 
 
@@ -56,5 +63,17 @@ async def read_categories(
     def read(model: Model, position: int) -> Reply:
         values, total = categories.known_values(model, options.feature, options.search, options.limit)
         return model_reply(Categories(values=values, total=total, position=position))
+
+    return await (await service.latest(call, name, options)).read_in_thread(read)
+
+
+@router.get(f"{MODEL}/series", response_model=Series, openapi_extra=needs("learn"))
+async def read_series(
+    service: TheService, call: TheCall, name: Name, options: Annotated[SeriesOptions, Query()]
+) -> Reply:
+    """For a regression model with `time`: the latest labels, which it forecasts from."""
+
+    def read(model: Model, position: int) -> Reply:
+        return model_reply(series.latest_labels(model, options.key, options.limit, position))
 
     return await (await service.latest(call, name, options)).read_in_thread(read)

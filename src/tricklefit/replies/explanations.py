@@ -33,6 +33,15 @@ class Categories(BaseModel):
     position: int
 
 
+class Series(BaseModel):
+    """As the model keeps them: rows of one time are averaged, and a lone wild label is held back."""
+
+    key: str | None = None
+    times: list[float] = Field(description="The oldest first; Unix time for a `datetime`.")
+    labels: list[float]
+    position: int
+
+
 class Weights(BaseModel):
     weights: list[float] | list[list[float]]
     bias: float | list[float]

@@ -1,4 +1,4 @@
-"""Known and unknown values of categories, and what else helps to read an explanation."""
+"""What a page asks in order to explain a model: known categories, usual numbers, series, and its key's scope."""
 
 import pytest
 
@@ -37,6 +37,23 @@ def test_a_scaled_number_says_where_its_part_is_zero(app):
     assert age_at(50)["part"] > 0
     assert age_at(50)["usual"] == pytest.approx(40, abs=2)
     assert age_at(age_at(50)["usual"])["part"] == 0
+
+
+def test_a_series_is_a_keys_latest_labels(app):
+    model = app.create(rule="linear", task="regression", features=FEATURES, time="age", per="plan")
+    assert model.get("series")["times"] == []
+    model.learn(
+        [{"x": [at, plan, None], "y": at * size} for at in range(5) for plan, size in [("a", 1), ("b", 2)]]
+    )
+    assert model.get("series", key="B", limit=2) == {
+        "key": "b",
+        "times": [3, 4],
+        "labels": [6, 8],
+        "position": 10,
+    }
+    assert model.get("series")["key"] == "a"
+    refusal(app.http.get(f"{model.path}/series?key=c"), 404, "key_not_found")
+    refusal(app.http.get(f"{app.create('plain').path}/series"), 422, "no_series")
 
 
 def test_a_key_can_ask_what_it_may_do():
