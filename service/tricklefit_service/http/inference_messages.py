@@ -2,13 +2,17 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, StrictBool, StrictInt
+from pydantic import BaseModel, Field, StrictBool, StrictInt, TypeAdapter, WithJsonSchema
+
+from tricklefit.values import Label
 
 Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64",
     "FP16", "FP32", "FP64", "BYTES",
 ]  # fmt: skip
 Size = Annotated[StrictInt, Field(ge=0, lt=2**31)]
+# Checked against the tensor's datatype later, which is faster and names the fault better.
+Element = Annotated[Any, WithJsonSchema(TypeAdapter(Label | list[Label | None] | None).json_schema())]
 
 JSON_LENGTH_HEADER = "inference-header-content-length"
 """In the binary extension: the length of the JSON that the tensors' bytes follow."""
@@ -23,7 +27,7 @@ class RequestInput(BaseModel):
     shape: list[Size] = Field(max_length=2)
     datatype: Datatype
     parameters: InputParameters | None = None
-    data: list[Any] | None = Field(None, description="Row by row, flat or nested. Null means missing.")
+    data: list[Element] | None = Field(None, description="Row by row, flat or nested. Null means missing.")
 
 
 class OutputParameters(BaseModel):

@@ -11,8 +11,8 @@ from tricklefit.media import JSON, NDJSON
 from tricklefit.replies import Problem
 from tricklefit_service.http import problems
 from tricklefit_service.http.inference_messages import InferenceError, InferenceRequest
+from tricklefit_service.http.openapi_types import SCHEMAS, make_portable
 
-_SCHEMAS = "#/components/schemas/"
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
@@ -22,17 +22,32 @@ IDEMPOTENCY_KEY = {
 }
 NDJSON_BODY = {NDJSON: {"schema": BINARY["schema"] | {"description": "One JSON object a line."}}}
 
-_LABEL = {"type": ["number", "string", "boolean"]}
-_VALUE = {"type": ["number", "string", "boolean", "null"]}
+_LABEL = {"type": ["boolean", "number", "string"]}
+_VALUE = {"type": ["boolean", "number", "string", "null"]}
 _ID = {"type": ["string", "integer"]}
 _ROW = {"anyOf": [{"type": "array", "items": _VALUE}, {"type": "object", "additionalProperties": _VALUE}]}
+_SAMPLE = {"x": _ROW, "y": _LABEL, "weight": {"type": "number", "minimum": 0}}
+_ITEMS: dict[str, tuple[dict[str, Any], list[str]]] = {
+    "Sample": (_SAMPLE, ["x", "y"]),
+    "Input": ({"x": _ROW, "id": _ID}, ["x"]),
+    "LateLabel": ({"id": _ID, "y": _LABEL}, ["id", "y"]),
+}
+"""What JSON bodies hold, each with its fields and those of them that are required."""
 
 
-def _one_or_many(fields: dict[str, Any], required: list[str], *examples: Any) -> dict[str, Any]:
+def _item_schemas() -> dict[str, Any]:
+    schemas = {}
+    for name, (fields, required) in _ITEMS.items():
+        one = {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
+        lists = {field: {"type": "array", "items": schema} for field, schema in fields.items()}
+        schemas |= {name: one, f"{name}Columns": one | {"properties": lists}}
+    return schemas
+
+
+def _one_or_many(item: str, *examples: Any) -> dict[str, Any]:
     """One object, a list of them, or one with a list for each field."""
-    one = {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
-    lists = {name: {"type": "array", "items": schema} for name, schema in fields.items()}
-    schema = {"anyOf": [one, {"type": "array", "items": one}, one | {"properties": lists}]}
+    one = {"$ref": SCHEMAS + item}
+    schema = {"anyOf": [one, {"type": "array", "items": one}, {"$ref": f"{SCHEMAS}{item}Columns"}]}
     named = {f"example {number}": {"value": example} for number, example in enumerate(examples, 1)}
     return {JSON: {"schema": schema, "examples": named}}
 
@@ -41,14 +56,12 @@ def request_body(content: dict[str, Any]) -> dict[str, Any]:
     return {"required": True, "content": content}
 
 
-_SAMPLE = {"x": _ROW, "y": _LABEL, "weight": {"type": "number", "minimum": 0}}
 _ONE_LINE = {"type": "object", "properties": _SAMPLE, "description": "Read as NDJSON all the same."}
 STREAM_BODY = request_body(NDJSON_BODY | {JSON: {"schema": _ONE_LINE}})
 TABLE_BODIES = dict.fromkeys(sorted(MEDIA_TYPES), BINARY)
 SAMPLES_BODY = request_body(
     _one_or_many(
-        _SAMPLE,
-        ["x", "y"],
+        "Sample",
         {"x": [1, -1], "y": -1},
         {"x": {"x1": 1, "x2": 1}, "y": 1, "weight": 2},
         {"x": [[1, 1], [1, -1]], "y": [1, -1]},
@@ -57,16 +70,14 @@ SAMPLES_BODY = request_body(
     | TABLE_BODIES
 )
 ROWS_BODY = request_body(
-    _one_or_many({"x": _ROW, "id": _ID}, ["x"], {"x": [1, -1]}, {"x": [[1, 1], [1, -1]]})
-    | NDJSON_BODY
-    | TABLE_BODIES
+    _one_or_many("Input", {"x": [1, -1]}, {"x": [[1, 1], [1, -1]]}) | NDJSON_BODY | TABLE_BODIES
 )
-LABELS_BODY = request_body(_one_or_many({"id": _ID, "y": _LABEL}, ["id", "y"], {"id": "order-17", "y": 1}))
+LABELS_BODY = request_body(_one_or_many("LateLabel", {"id": "order-17", "y": 1}))
 _INFERENCE = {"inputs": [{"name": "x", "shape": [2, 2], "datatype": "FP64", "data": [1, 1, 1, -1]}]}
 INFERENCE_BODY = request_body(
     {
         JSON: {
-            "schema": {"$ref": f"{_SCHEMAS}InferenceRequest"},
+            "schema": {"$ref": f"{SCHEMAS}InferenceRequest"},
             "examples": {"example 1": {"value": _INFERENCE}},
         },
         media.BINARY: BINARY,
@@ -79,7 +90,8 @@ def complete(app: FastAPI) -> None:
 
     def document() -> dict[str, Any]:
         if app.openapi_schema is None:
-            _add_problems_and_security(generate())
+            _add_problems_and_security(generated := generate())
+            make_portable(generated)
         assert app.openapi_schema is not None
         return app.openapi_schema
 
@@ -90,14 +102,15 @@ def _add_problems_and_security(document: dict[str, Any]) -> None:
     components = document["components"]
     for unused in ("HTTPValidationError", "ValidationError"):
         components["schemas"].pop(unused, None)
+    components["schemas"] |= _item_schemas()
     for model in (Problem, InferenceError, InferenceRequest):
-        schema = model.model_json_schema(ref_template=_SCHEMAS + "{model}")
+        schema = model.model_json_schema(ref_template=SCHEMAS + "{model}")
         components["schemas"] = schema.pop("$defs", {}) | {model.__name__: schema} | components["schemas"]
     components["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
     components["responses"] = {
         name: {
             "description": "Refused; `code` says why.",
-            "content": {kind: {"schema": {"$ref": _SCHEMAS + name}}},
+            "content": {kind: {"schema": {"$ref": SCHEMAS + name}}},
         }
         for name, kind in (("Problem", problems.MEDIA_TYPE), ("InferenceError", JSON))
     }

@@ -1,8 +1,8 @@
 """Predictions and evaluations."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, TypeAdapter, WithJsonSchema
 
 from tricklefit.replies.explanations import (
     Explanation,
@@ -16,6 +16,10 @@ from tricklefit.replies.writes import (
 from tricklefit.values import Label
 
 IdStatus = Literal["kept", "repeated", "conflict"]
+# A Python caller knows which of these its model gives, so only the OpenAPI document spells them out.
+_Predicted = Annotated[
+    Any, WithJsonSchema(TypeAdapter(Label | list[Label | list[float] | None] | None).json_schema())
+]
 
 
 class RankedClass(BaseModel):
@@ -27,7 +31,9 @@ class RankedClass(BaseModel):
 class Prediction(BaseModel):
     """Each field but `position`, `classes` and the two about columns is a list for a batch."""
 
-    y: Any = Field(description="A label, a number, or null if undecided; all scores for multiclass identity.")
+    y: _Predicted = Field(
+        description="A label, a number, or null if undecided or not likely enough; all scores for multiclass identity."
+    )
     score: float | list[float | None] | None = Field(description="The net (multiclass: of the best class).")
     position: int
     probability: float | list[float | None] | None = Field(
