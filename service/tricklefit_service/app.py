@@ -12,6 +12,7 @@ from tricklefit_service import dashboard
 from tricklefit_service.context import Service
 from tricklefit_service.http import openapi
 from tricklefit_service.http.problems import handle_framework_errors
+from tricklefit_service.http.sub_path import prefix_of
 from tricklefit_service.middleware import RequestMiddleware
 from tricklefit_service.routes import (
     inspect,
@@ -52,7 +53,7 @@ def create_app(settings: Settings, on_start: Callable[[Service], None] = lambda 
             yield {"service": service}
 
     routes = [route for module in ROUTE_MODULES for route in module.router.routes]
-    return RequestMiddleware(create_api(lifespan), routes, DIRECT_ENDPOINTS)
+    return RequestMiddleware(create_api(lifespan), routes, DIRECT_ENDPOINTS, prefix_of(settings))
 
 
 def create_api(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
@@ -60,6 +61,8 @@ def create_api(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
         title="Tricklefit",
         summary="Models that keep learning from a stream of labelled samples.",
         version=version("tricklefit"),
+        # Relative to the document, so that the reference's own requests also work under a sub-path.
+        servers=[{"url": "."}],
         lifespan=lifespan,
         docs_url=None,
         redoc_url=None,

@@ -13,6 +13,7 @@ from tricklefit.errors import TricklefitError, from_validation
 from tricklefit_service.context import Service
 from tricklefit_service.http.messages import Call, Reply
 from tricklefit_service.http.problems import internal_error, shaped_for
+from tricklefit_service.http.sub_path import remove_prefix
 from tricklefit_service.http.uvicorn_adapter import send_at_once
 from tricklefit_service.routing import GuardedRoute, refuse
 
@@ -24,15 +25,19 @@ log = logging.getLogger(__name__)
 class RequestMiddleware:
     """The service's only middleware. Any other goes around it, and so sees every route."""
 
-    def __init__(self, app: ASGIApp, routes: Sequence[GuardedRoute], direct: Container[object]) -> None:
+    def __init__(
+        self, app: ASGIApp, routes: Sequence[GuardedRoute], direct: Container[object], prefix: str
+    ) -> None:
         """`direct` are endpoints of a model that skip FastAPI's dispatch, which costs five times their work."""
-        self._app = app
+        self._app, self._prefix = app, prefix
         self._direct = {route.path.rpartition("/")[2]: route for route in routes if route.endpoint in direct}
         self._open = [route.path_regex for route in routes if route.key_scope is None]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        if self._prefix:
+            remove_prefix(scope, self._prefix)
         service: Service = scope["state"]["service"]
         started, path, call = time.perf_counter(), scope["path"], Call(scope, receive, service.spool_space)
         reply: Reply | None = None

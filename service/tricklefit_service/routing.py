@@ -20,6 +20,7 @@ from tricklefit_service.http import openapi
 from tricklefit_service.http.access import Grant
 from tricklefit_service.http.messages import Call, Reply
 from tricklefit_service.http.problems import problem_for, shaped_for
+from tricklefit_service.http.sub_path import add_prefix, prefix_of
 
 SCOPE_FIELD = "x-scope"
 MODEL = "/v1/models/{name}"
@@ -88,6 +89,7 @@ class GuardedRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        has_poll = "poll" in getattr(self.response_model, "model_fields", ())
 
         async def guarded(request: Request) -> Response:
             service, call = await _service(request), await _call(request)
@@ -106,7 +108,13 @@ class GuardedRoute(APIRoute):
             except TricklefitError as error:
                 return shaped_for(self.path, refuse(service, error))
 
-        return guarded
+        async def prefixed(request: Request) -> Response:
+            reply = await guarded(request)
+            if prefix := prefix_of((await _service(request)).settings):
+                add_prefix(reply, prefix, has_poll)
+            return reply
+
+        return prefixed
 
 
 def _with_json(call: Call, body: bytes) -> Request:

@@ -1,10 +1,14 @@
 """Server settings. Each is also the environment variable TRICKLEFIT_<NAME>."""
 
+import re
+
 from pydantic import ByteSize, Field, SecretStr, field_validator
 from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from tricklefit.limits import MIB
+
+_PUBLIC_URL = re.compile(r"(https?)://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?((?:/[\w.~-]+)*)/?", re.ASCII | re.I)
 
 
 class Settings(BaseSettings):
@@ -31,6 +35,9 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = Field(None, description="The admin key. Once set, every request needs a key.")
     allow_open: bool = Field(False, description="Listen beyond loopback with no API key.")
     allowed_hosts: str = Field("", description="Further host names, comma separated, accepted with no key.")
+    public_url: str = Field(
+        "", description="Where a proxy offers the service, such as https://example.com/tricklefit."
+    )
 
     max_body_bytes: int = Field(64 * MIB, ge=1, description="The largest request body.")
     max_backlog_bytes: int = Field(256 * MIB, ge=1, description="Queued bytes per model, before 429.")
@@ -45,6 +52,19 @@ class Settings(BaseSettings):
     )
 
     log_level: str = Field("INFO", pattern="(?i)^(debug|info|warning|error)$", description="DEBUG to ERROR.")
+
+    @field_validator("public_url")
+    @classmethod
+    def _spell_as_a_browser_would(cls, url: str) -> str:
+        if not url:
+            return url
+        if not (match := _PUBLIC_URL.fullmatch(url)):
+            raise ValueError("expected a URL like https://example.com/tricklefit")
+        scheme, host, port, path = match.groups("")
+        if f"{path}/".startswith(("/v1/", "/v2/", "/static/")):
+            raise ValueError("the path cannot start with /v1, /v2 or /static, which the service uses itself")
+        is_default = (scheme.lower(), port) in (("http", ":80"), ("https", ":443"))
+        return f"{scheme}://{host}{'' if is_default else port}".lower() + path
 
     @field_validator("port", mode="before")
     @classmethod

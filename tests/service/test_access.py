@@ -101,6 +101,12 @@ def test_an_open_service_turns_foreign_pages_away():
             {"origin": "null"},
             {"sec-fetch-site": "cross-site", "sec-fetch-mode": "no-cors"},
             {"host": "rebound.example.org"},
+            # The same, through a proxy that replaces the Host.
+            {"origin": "http://rebound.example.org"},
+            {"origin": "https://rebound.example.org", "sec-fetch-site": "same-origin"},
+            {"origin": "null", "sec-fetch-site": "same-origin"},
+            {"origin": "http://api:3000"},
+            {"origin": "http://localhost:3000", "sec-fetch-site": "same-site", "sec-fetch-mode": "navigate"},
             {"host": "localhost.example.org", "origin": "http://localhost.example.org"},
         ):
             refusal(model.post("samples", AND, headers), 403)
@@ -108,6 +114,26 @@ def test_an_open_service_turns_foreign_pages_away():
         for headers in ({"origin": "http://localhost"}, {"host": "[::1]:8000"}, {"host": "api:8000"}):
             Handle(app.http, "m").ok("predict", {"x": [1, 1]}, headers)
         refusal(app.http.post("/v1/keys", json={"scope": "learn"}), 409, "service_is_open")
+
+
+def test_a_public_url_adds_one_origin_and_a_prefix():
+    with fake_deployment(worker=False, public_url="HTTP://ml.example.org:80/Team/tricklefit/") as app:
+        spec, own = {"name": "m", "rule": "perceptron", "features": 2}, {"origin": "http://ml.example.org"}
+        for origin in ("http://ml.example.org:3000", "https://ml.example.org", "http://example.org"):
+            refusal(app.http.post("/v1/models", json=spec, headers={"origin": origin}), 403, "foreign_origin")
+        created = app.http.post("/v1/models", json=spec, headers=own)
+        assert created.headers["location"] == "/Team/tricklefit/v1/models/m"
+        fit = app.http.post(
+            f"{created.headers['location']}/fit", json=AND, headers={"host": "ml.example.org"}
+        )
+        assert fit.json()["poll"] == fit.headers["location"] == "/Team/tricklefit/v1/models/m/fits/1"
+        assert app.http.get(fit.json()["poll"]).json()["status"] == "queued"
+
+
+@pytest.mark.parametrize("url", ["example.org/ml", "https://example.org/ml?a=1", "https://example.org/v1"])
+def test_a_public_url_that_cannot_work_is_refused(url):
+    with pytest.raises(ValueError, match="public_url"):
+        Settings(public_url=url)
 
 
 def test_other_addresses_need_a_key_or_an_opt_out():

@@ -31,7 +31,7 @@ async def dashboard(call: TheCall) -> Response:
 
 @router.get("/docs", include_in_schema=False, openapi_extra=needs("predict"))
 async def api_reference(call: TheCall) -> Response:
-    return await _serve("docs.html", call)
+    return await _serve("docs.html", call, from_root=True)
 
 
 @router.get("/static/{path:path}", include_in_schema=False, openapi_extra=needs(None))
@@ -39,8 +39,8 @@ async def static_file(path: str, call: TheCall) -> Response:
     return await _serve(path, call)
 
 
-async def _serve(name: str, call: Call) -> Response:
-    asset = await asyncio.to_thread(assets.find, name)
+async def _serve(name: str, call: Call, from_root: bool = False) -> Response:
+    asset = await asyncio.to_thread(assets.find, name, from_root)
     headers = _HEADERS | {"etag": asset.etag}
     if asset.etag.encode() in call.headers.get(b"if-none-match", b""):
         return Response(status_code=304, headers=headers)

@@ -22,6 +22,12 @@ _LIBRARIES = {
 _MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _INLINE_STYLE_ID = re.compile(rb'document\.getElementById\("([0-9a-f]{64})"\)')
 _PLACEHOLDERS = b"<!-- placeholders -->"
+_LINK = re.compile(rb' (?:href|src)="')
+# A URL that starts at the root would miss a proxy's sub-path.
+_RELATIVE_URLS = {
+    "docs.html": {b'="/static/': b'="'},
+    "reference.js": {b'"/openapi.json"': b'new URL("../../openapi.json", import.meta.url).href'},
+}
 
 
 @dataclass(frozen=True)
@@ -32,11 +38,12 @@ class Asset:
     etag: str
 
 
-def find(name: str) -> Asset:
+def find(name: str, from_root: bool = False) -> Asset:
+    """`from_root` is for a page whose links start in `static/`, when it is served one level above."""
     path = _paths().get(name)
     if path is None:
         raise NotFound(f"there is no file {shown(name)}")
-    return _load(path, path.stat().st_mtime_ns)
+    return _load(path, path.stat().st_mtime_ns, from_root)
 
 
 @cache
@@ -56,10 +63,14 @@ def _folder_of(package: str) -> Path:
 
 
 @lru_cache(maxsize=128)
-def _load(path: Path, _modified: int) -> Asset:
+def _load(path: Path, _modified: int, from_root: bool) -> Asset:
     content = path.read_bytes()
     if path == _OWN / "index.html":
         content = content.replace(_PLACEHOLDERS, _style_placeholders())
+    for absolute, relative in _RELATIVE_URLS.get(path.name, {}).items():
+        content = content.replace(absolute, relative)
+    if from_root:
+        content = _LINK.sub(rb"\g<0>static/", content)
     etag = f'W/"{xxhash.xxh3_64_hexdigest(content)}"'
     return Asset(content, gzip.compress(content, 4), _MEDIA_TYPES[path.suffix], etag)
 

@@ -62,7 +62,9 @@ class Access:
         self._connection = connection
         admin_key = settings.api_key.get_secret_value() if settings.api_key else ""
         self._admin_hash = api_keys.hash_of(admin_key.encode()) if admin_key else None
-        names = ("localhost", *settings.allowed_hosts.lower().split(","))
+        public = urlsplit(settings.public_url)
+        self._public_origin = f"{public.scheme}://{public.netloc}".encode() if public.netloc else None
+        names = ("localhost", public.hostname or "", *settings.allowed_hosts.lower().split(","))
         self._host_names = frozenset(name.strip() for name in names if name.strip())
         self._grants: dict[bytes, Grant] | None = None
         self._reloads = Grouper(self._load_keys)
@@ -97,11 +99,22 @@ class Access:
                 code="foreign_host",
             )
         origin, site = headers.get(b"origin"), headers.get(b"sec-fetch-site")
-        foreign = origin is not None and origin.partition(b"://")[2].lower() != host.lower()
+        foreign = origin is not None and not self._is_own_origin(origin.lower(), host.lower(), site)
         # Following a link is harmless: a form that posts would carry an origin.
         embedded = site in (b"cross-site", b"same-site") and headers.get(b"sec-fetch-mode") != b"navigate"
         if foreign or embedded:
-            raise Forbidden("a page from another origin cannot use the service", code="foreign_origin")
+            raise Forbidden(
+                "a page from another origin cannot use the service; behind a proxy, set TRICKLEFIT_PUBLIC_URL",
+                code="foreign_origin",
+            )
+
+    def _is_own_origin(self, origin: bytes, host: bytes, site: bytes | None) -> bool:
+        address = origin.partition(b"://")[2]
+        if address == host or origin == self._public_origin:
+            return True
+        # A proxy has replaced the Host. The browser vouches that the page asked its own origin, which
+        # therefore takes the check that the Host would have got.
+        return site == b"same-origin" and _is_own_host(address, self._host_names)
 
     async def reload(self) -> None:
         if self.needs_key:

@@ -36,7 +36,7 @@ _ITEMS: dict[str, tuple[dict[str, Any], list[str]]] = {
 
 
 def _item_schemas() -> dict[str, Any]:
-    schemas = {}
+    schemas: dict[str, Any] = {}
     for name, (fields, required) in _ITEMS.items():
         one = {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
         lists = {field: {"type": "array", "items": schema} for field, schema in fields.items()}
