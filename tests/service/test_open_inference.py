@@ -160,6 +160,15 @@ def test_requests_that_no_client_library_would_make(live_url, model, fields, tai
         assert reply.json()["outputs"][1]["data"] == [model.predict([1, None]).score]
 
 
+def test_an_id_that_cannot_be_repeated_is_refused(live_url, model):
+    x = {"name": "x", "shape": [2], "datatype": "FP64", "data": [1, 1]}
+    with httpx2.Client(base_url=live_url, trust_env=False) as http:
+        reply = http.post(
+            f"/v2/models/{model.name}/infer", content=json.dumps({"id": "\ud800", "inputs": [x]})
+        )
+    assert reply.status_code == 422 and "field 'id'" in reply.json()["error"]
+
+
 def test_the_services_limit_on_a_body_holds():
     with fake_deployment(worker=False, max_body_bytes=100) as app:
         app.create("m")

@@ -41,7 +41,7 @@ class RequestOutput(BaseModel):
 
 
 class InferenceRequest(BaseModel):
-    id: str | None = None
+    id: str | None = Field(None, max_length=1024, description="Repeated in the reply.")
     parameters: dict[str, bool | int | float | str | None] | None = Field(
         None, description="Options of `/predict`, and `binary_data_output`."
     )
