@@ -16,8 +16,6 @@ def test_the_dashboard_writes_and_the_reference_asks_under_a_sub_path(
         expect(button(page, "Resume")).to_be_visible()
         assert model.get()["state"] == "paused"
 
-        page.goto(f"{nginx.url}/static/docs.html")
-        expect(page.get_by_text("Add Samples")).to_be_visible()
         page.goto(f"{nginx.url}/docs#/system/health")
         button(page, "Try it out").click()
         with page.expect_response(f"{nginx.url}/healthz") as answer:

@@ -13,9 +13,9 @@ NO_KEY = {"authorization": ""}
 # Written out, so that a new route fails here until somebody has decided who may use it.
 LEAST_SCOPES = {
     "predict": "list_rules list_models read_model predict evaluate read_metrics prometheus_metrics "
-    "inspect_table try_fit server_metadata model_metadata model_ready infer",
+    "inspect_table try_fit server_metadata model_metadata model_ready infer read_access",
     "learn": "add_samples stream_samples fit read_fit cancel_fit add_labels read_weights read_strongest_weights "
-    "read_importance read_key_metrics",
+    "read_importance read_key_metrics read_categories read_series",
 }
 
 
