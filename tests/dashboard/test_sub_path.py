@@ -1,11 +1,13 @@
 """The pages behind a real nginx that has only `proxy_pass`."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.tabs import button
 from tests.support.nginx import Nginx
 
 
+@pytest.mark.slow
 def test_the_dashboard_writes_and_the_reference_asks_under_a_sub_path(
     visit, create, name, live_url, tmp_path
 ):

@@ -3,6 +3,7 @@
 import re
 import uuid
 from pathlib import Path
+from urllib.parse import urljoin
 
 import pytest
 
@@ -57,3 +58,12 @@ def test_a_stream_is_learned_while_it_is_open_and_may_be_long(http, path):
 def test_foreign_pages_and_names_are_still_refused(http, path):
     assert http.get(path, headers={"host": "rebound.example.org"}).json()["code"] == "foreign_host"
     assert http.delete(path, headers={"origin": "https://example.org"}).json()["code"] == "foreign_origin"
+
+
+def test_the_pages_need_only_proxy_pass_and_no_setting(live_url, tmp_path):
+    with Nginx(tmp_path, live_url) as plain, connect(plain.url) as http:
+        for page in (f"{plain.url}/docs", f"{plain.url}/static/docs.html"):
+            links = re.findall(r'(?:href|src)="(.*?)"', http.get(page).text)
+            assert {http.get(urljoin(page, link)).status_code for link in links} == {200}
+        own = {"origin": plain.origin, "sec-fetch-site": "same-origin", "content-type": "text/csv"}
+        assert http.post("/v1/inspect", content="a,y\n1,u\n2,v\n", headers=own).status_code == 200
