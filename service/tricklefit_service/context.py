@@ -11,7 +11,7 @@ import xxhash
 from tricklefit import limits
 from tricklefit.batch import Parsed
 from tricklefit.core.jit.compiled import compile_all
-from tricklefit.errors import Conflict, Overloaded, TimedOut, Unavailable, shown
+from tricklefit.errors import Conflict, Invalid, Overloaded, TimedOut, Unavailable, shown
 from tricklefit.ingest.bodies import QUICK_MATRIX_BYTES, RowOptions, check_format, read_if_quick, read_rows
 from tricklefit.process import settle_memory
 from tricklefit.schema import ReadOptions, WaitOptions
@@ -111,10 +111,14 @@ class Service:
     ) -> Result:
         """Reads the body and uses its rows: in a lane, unless both are quick enough for the event loop."""
         if is_quick and body.size <= QUICK_MATRIX_BYTES and not body.on_disk:
-            parsed = read_if_quick(body.read(), call.media_type, cached.columns, options)
-            if parsed and is_quick(parsed):
+            # A fault may only mean that this process has not heard of a change, so such a body is read again below.
+            parsed = None
+            with suppress(Invalid):
+                parsed = read_if_quick(body.read(), call.media_type, cached.columns, options)
+            if parsed and not parsed.rejected and is_quick(parsed):
                 return await use(parsed, None)
             del parsed
+        await cached.check_revision()
         nbytes = await self.footprint(body, call.media_type, cached, bytes_a_row)
         async with self.lanes.reserve(call, nbytes) as lane:
             return await use(

@@ -9,6 +9,7 @@ from tricklefit.core.model import Model
 from tricklefit.replies import Candidate, ModelInfo, ModelState, ModelSummary
 from tricklefit.store import catalog, sources
 from tricklefit.store.model_record import Record
+from tricklefit.store.revisions import Revision
 from tricklefit_service.context import WARNINGS, Service
 from tricklefit_service.http.messages import Reply
 from tricklefit_service.routing import model_reply
@@ -70,6 +71,8 @@ async def describe(
         full=model.full,
         linear=model.plan.linear,
         sources=await sources.next_offsets(service.connection, cached.ref),
+        restore_at=record.restore_at if record.restore_at > record.cursor else None,
+        challenger=reports.challenger(model),
         leader=max(candidates, key=lambda one: one.share).name if candidates else None,
         candidates=candidates,
     )
@@ -78,7 +81,7 @@ async def describe(
 
 async def store_new(service: Service, model: Model) -> Reply:
     ref = await catalog.create(service.connection, model)
-    reply = await describe(service, service.models.add(ref, model.plan), 201)
+    reply = await describe(service, service.models.add(ref, Revision(0, model.spec)), 201)
     reply.headers["location"] = f"/v1/models/{model.spec.name}"
     return reply
 

@@ -86,11 +86,24 @@ class ModelSpec(Strict):
         None, description="The `category` feature whose values each have their own behaviour."
     )
     late_labels: LateLabels | None = None
+    private_text: bool = Field(
+        True, description="Mask e-mail addresses and long numbers in text, and spell out no rare words."
+    )
     max_state_bytes: int | None = Field(
         None,
         ge=limits.MIB,
         le=limits.STATE_BYTES,
         description="The model's byte budget. The default follows the memory that Redis has.",
+    )
+
+    former_features: list[Annotated[list[FeatureName], Field(max_length=limits.FEATURES)]] = Field(
+        [], max_length=limits.FORMER_FEATURE_LISTS, description="Set by changes: what callers may still send."
+    )
+    renamed_classes: dict[str, LabelValue] = Field(
+        {}, max_length=limits.CLASSES, description="Set by changes: the class of each old name."
+    )
+    retired_classes: list[LabelValue] = Field(
+        [], max_length=limits.CLASSES, description="Set by changes: labels whose samples are skipped."
     )
 
     @classmethod
@@ -156,8 +169,24 @@ class Trial(Strict):
     )
 
 
-class ParamsChange(Strict):
-    params: dict[str, Any] = Field(examples=[{"learning_rate": 0.5}])
+class ModelChange(Strict):
+    params: dict[str, Any] = Field({}, examples=[{"learning_rate": 0.5}])
+    add_features: dict[FeatureName, FeatureType] = Field(
+        {}, max_length=limits.FEATURES, description="Each starts with no effect, and may be left out."
+    )
+    drop_features: list[FeatureName] = Field(
+        [], max_length=limits.FEATURES, description="Values that are still sent for them are ignored."
+    )
+    rename_classes: dict[str, LabelValue] = Field(
+        {}, max_length=limits.CLASSES, description="From old to new. If the new one exists, the two merge."
+    )
+    retire_classes: list[LabelValue] = Field(
+        [], max_length=limits.CLASSES, description="They are never predicted again."
+    )
+
+    @property
+    def only_params(self) -> bool:
+        return not (self.add_features or self.drop_features or self.rename_classes or self.retire_classes)
 
 
 class SnapshotRequest(Strict):
@@ -271,7 +300,7 @@ class SourcedSamplesOptions(SourceOptions, SamplesOptions):
 
 
 class LabelsOptions(SourceOptions, WaitOptions):
-    pass
+    correct: bool = Field(False, description="Also learn a label whose id already has another one.")
 
 
 class FitOptions(SamplesOptions):
@@ -296,6 +325,9 @@ class PredictOptions(CsvOptions, ReadOptions):
     threshold: float | None = Field(
         None, description="Positive from this probability up, or from this score where there is none."
     )
+    min_probability: float | None = Field(
+        None, ge=0, le=1, description="`y` is null where no class is that likely."
+    )
     explain: bool = Field(False, description="Give each feature's contribution to the score.")
     interval: float | None = Field(None, gt=0, lt=1, description="Coverage of a prediction interval.")
     id: str | None = Field(None, description="Tables: the column of ids for late labels.")
@@ -314,6 +346,10 @@ class StrongestOptions(ReadOptions):
 class KeyMetricsOptions(ReadOptions):
     key: str | None = Field(None, max_length=limits.CATEGORY_BYTES, description="Only this value of `per`.")
     limit: int = Field(20, ge=1, le=1000)
+
+
+class DeleteOptions(Strict):
+    id: str | None = Field(None, max_length=64, description="Delete the model only if it has this `id`.")
 
 
 class ListOptions(Strict):

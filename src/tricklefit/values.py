@@ -49,6 +49,19 @@ class _Spacing(dict[int, str]):
 _SPACING = _Spacing()
 
 
-def words_of(text: str) -> str:
-    """The text as case-folded words with one space between them."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().translate(_SPACING).split())
+# A match starts only where a word does, so that a search takes linear time.
+_EMAIL_ADDRESS = re.compile(r"(?<![\w.%+'-])[\w.%+'-]++@[\w-]++(?:\.[\w-]++)+")
+# Seven digits make a local telephone number. Between words, whatever parted them has become one space.
+_LONG_NUMBER = re.compile(r"\d(?: ?\d){6,}")
+
+
+def words_of(text: str, *, masked: bool = False) -> str:
+    """The text as case-folded words with one space between them.
+
+    If `masked`, e-mail addresses and long runs of digits are replaced by a word for their kind.
+    """
+    text = unicodedata.normalize("NFKC", text).casefold()
+    if masked and "@" in text:
+        text = _EMAIL_ADDRESS.sub(" emailaddress ", text)
+    words = " ".join(text.translate(_SPACING).split())
+    return _LONG_NUMBER.sub("longnumber", words) if masked else words

@@ -3,24 +3,28 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import orjson
 
-from tricklefit.batch import Batch, concatenate
-from tricklefit.core import fitting
+from tricklefit.batch import Batch, Layout, concatenate
+from tricklefit.core.changes import applying
 from tricklefit.core.model import Model
-from tricklefit.core.persistence import entries, patches
-from tricklefit.core.persistence.entries import ChangeParams, Entry, Fit, Restore
-from tricklefit.errors import Damaged
+from tricklefit.core.persistence import entries
+from tricklefit.core.persistence.entries import Challenge, ChangeParams, Entry, Fit, Promote, Restore
+from tricklefit.errors import Conflict, Damaged, Invalid
+from tricklefit.schema import ModelChange
 from tricklefit.store import catalog, payloads
 from tricklefit.store.leases import Lease, Progress, QueuedEntry
 from tricklefit_worker import auto_snapshots
 from tricklefit_worker.pace import Pace
 from tricklefit_worker.resources import Resources
+
+Argument = TypeVar("Argument")
 
 _FIT_TURN_SECONDS = 0.05
 _GATHERED_BYTES = 16 << 10
@@ -35,9 +39,16 @@ class Interrupted(Exception):
 
 class Consumer:
     def __init__(
-        self, resources: Resources, lease: Lease, model: Model, pace: Pace, interrupted: Callable[[], bool]
+        self,
+        resources: Resources,
+        lease: Lease,
+        model: Model,
+        pace: Pace,
+        interrupted: Callable[[], bool],
+        first_layout: Layout | None,
     ) -> None:
-        self.model = model
+        """`first_layout` is needed once the model has been revised."""
+        self.model, self._first_layout = model, first_layout
         self.progress = Progress(lease.record.cursor)
         self._resources, self._lease, self._pace, self._interrupted = resources, lease, pace, interrupted
         self._counted = lease.record.learned + lease.record.skipped
@@ -53,7 +64,8 @@ class Consumer:
             entry = await self._read(queued)
             # Small batches are learned together, since each call of a model has a cost of its own.
             small = isinstance(entry, Batch) and entry.served is None and not queued.payload.blob
-            if self._gathered and not small and not await self._learn_gathered():
+            joins = small and all(batch.layout == getattr(entry, "layout", None) for _, batch in self._gathered[:1])
+            if self._gathered and not joins and not await self._learn_gathered():
                 return
             if isinstance(entry, Batch):
                 self._gathered.append((queued, self._unlearned_rows(queued, entry)))
@@ -64,7 +76,8 @@ class Consumer:
                 return
             else:
                 self._account(queued)
-                await self._apply(entry, queued.position)
+                with _unless_impossible(self._lease, queued.position):
+                    await self._apply(entry, queued.position)
                 if isinstance(entry, Fit) or time.monotonic() > self._ends:
                     return
         if self._gathered:
@@ -78,7 +91,8 @@ class Consumer:
             entry = await self._read(queued) if queued.accepted <= self._counted else None
             self._account(queued, reason="damaged_state")
             if isinstance(entry, ChangeParams):
-                self.model.change_params(entry.params)
+                with _unless_impossible(self._lease, queued.position):
+                    self.model.change_params(entry.params)
             elif isinstance(entry, Restore):
                 await self._restore(entry, queued.position)
         restore = await self._read(last)
@@ -91,7 +105,7 @@ class Consumer:
         try:
             packed = await payloads.fetch(self._resources.connection, queued.payload)
             heavy = len(packed) > _DECODE_IN_THREAD_BYTES
-            return await self._resources.compute(partial(entries.decode, packed), heavy=heavy)
+            return await self._resources.compute(partial(entries.decode, packed, self._first_layout), heavy=heavy)
         except Damaged as error:
             # If the lease is lost, the new owner may simply have learned and dropped the blob.
             await self._lease.renew()
@@ -120,15 +134,16 @@ class Consumer:
         """Returns whether the turn has time for more."""
         gathered, self._gathered = self._gathered, []
         batch = concatenate([batch for _, batch in gathered])
-        if len(batch.labels) > len(self.model.classes):
+        if len(batch.labels) > self.model.outputs:
             self._pace.forget()
         learned = 0
         for rows in self._pace.slices(batch):
             learn = partial(self._pace.measure, partial(self.model.learn, rows))
             light = self._pace.is_light and len(rows) <= self.model.quick_rows
             skipped = await self._resources.compute(learn, heavy=not light)
-            self.progress.learned += len(rows) - skipped
-            self.progress.skips["overflow"] += skipped
+            retired = self.model.retired_rows(rows)
+            self.progress.learned += len(rows) - skipped - retired
+            self.progress.skips.update(overflow=skipped, retired_class=retired)
             learned += len(rows)
             if time.monotonic() > self._ends:
                 break
@@ -147,29 +162,46 @@ class Consumer:
                 cancelled = await catalog.fit_result(replica.connection, replica.ref, position)
                 self.progress.fit_result = cancelled or orjson.dumps(await self._fit(entry))
             case Restore(checkpoint):
-                # So that a restore or reset can itself be undone.
-                note = "before a restore" if checkpoint else "before a reset"
-                await auto_snapshots.take(
-                    self._resources, self._lease.replica.ref, self.model, position - 1, note
-                )
+                await self._keep_for_undoing(position, "a restore" if checkpoint else "a reset")
                 await self._restore(entry, position)
+            case ModelChange():
+                await self._keep_for_undoing(position, "a change")
+                await self._replace_model(applying.changed, entry)
+            case Challenge(spec):
+                await self._keep_for_undoing(position, "a new challenger" if spec else "the challenger's removal")
+                await self._replace_model(applying.challenged, spec)
+            case Promote():
+                await self._keep_for_undoing(position, "a promotion")
+                await self._replace_model(applying.promoted, position)
+
+    async def _keep_for_undoing(self, position: int, what: str) -> None:
+        await auto_snapshots.take(self._resources, self._lease.replica.ref, self.model, position - 1, f"before {what}")
+
+    async def _replace_model(self, make: Callable[[Model, Argument], Model], argument: Argument) -> None:
+        self.model = await asyncio.to_thread(make, self.model, argument)
+        self._pace.forget()
 
     async def _restore(self, restore: Restore, position: int) -> None:
-        checkpoint, spec = restore.checkpoint, self.model.spec
-        self.model = await asyncio.to_thread(
-            lambda: patches.from_checkpoint(checkpoint) if checkpoint else Model(spec)
-        )
-        self.model.lineage = position
-        self._pace.forget()
+        await self._replace_model(applying.restored, restore)
+        applying.mark_restore(self.model, restore, position)
 
     async def _fit(self, job: Fit) -> dict[str, Any]:
         pace = Pace()
-        steps = fitting.fit(self.model, job, pace.slices)
+        steps = applying.fit_both(self.model, job, pace.slices)
         async with self._resources.slot_released():
             while (result := await self._resources.compute_fit(lambda: _run_steps(steps, pace))) is None:
                 if self._interrupted():
                     raise Interrupted
         return result
+
+
+@contextmanager
+def _unless_impossible(lease: Lease, position: int) -> Iterator[None]:
+    """A command was checked before it was queued, so it fails only if one before it was lost to damage."""
+    try:
+        yield
+    except (Invalid, Conflict) as error:
+        log.error("a command is skipped: %s", error, extra={"model": lease.record.name, "position": position})
 
 
 def _run_steps(steps: Generator[None, None, dict[str, Any]], pace: Pace) -> dict[str, Any] | None:

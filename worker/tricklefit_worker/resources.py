@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from tricklefit.batch import Layout
 from tricklefit.core.persistence.patches import Changes
 from tricklefit.settings import Settings
 from tricklefit.store.counters import Counters
@@ -31,6 +32,7 @@ class Copy:
     packing_seconds: float = 0
     """What it last took to turn the model's changes into bytes."""
     stored_params: dict[str, Any] | None = None
+    first_layout: Layout | None = None
 
 
 class Resources:

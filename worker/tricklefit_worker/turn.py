@@ -6,13 +6,15 @@ import time
 from contextlib import suppress
 
 from tricklefit import limits
+from tricklefit.core.changes import applying
 from tricklefit.core.model import Model
 from tricklefit.core.persistence import patches
 from tricklefit.core.persistence.packing import NewerFormat
 from tricklefit.core.persistence.patches import Changes
-from tricklefit.core.specs import plan_for
-from tricklefit.errors import Damaged, Overloaded, StorageError, Unavailable
-from tricklefit.store import catalog, leases, payloads
+from tricklefit.core.specs import plan_for, with_params
+from tricklefit.errors import Damaged, Invalid, Overloaded, StorageError, Unavailable
+from tricklefit.ingest.columns import Columns
+from tricklefit.store import catalog, leases, payloads, revisions
 from tricklefit.store.budgets import budgets_of
 from tricklefit.store.key_names import ModelRef
 from tricklefit.store.leases import Lease, LeaseLost
@@ -116,7 +118,7 @@ class Turn:
         if lease.entries and not record.damage and auto_snapshots.is_due(lease, resources.settings):
             await auto_snapshots.take(resources, lease.replica.ref, changes.model, record.cursor)
 
-        consumer = self._consumer_for(changes.model)
+        consumer = await self._consumer_for(changes.model)
         before, seconds = changes.model.state.nbytes, _COMMITS_A_TURN * self._copy.packing_seconds
         await consumer.run(min(max(seconds, _SHORTEST_TURN_SECONDS), _LONGEST_TURN_SECONDS))
         await self._check_growth(before, consumer.model.state.nbytes)
@@ -135,24 +137,28 @@ class Turn:
     async def _rescue(self) -> None:
         """A restore or reset is the way out for a model whose state cannot be read or cannot learn."""
         lease, replica = self._lease, self._lease.replica
-        spec = (
-            replica.model.spec if replica.model else await catalog.first_spec(replica.connection, replica.ref)
-        )
-        if (params := await catalog.committed_params(replica.connection, replica.ref)) is not None:
-            spec = spec.model_copy(update={"params": params})
+        _, spec, challenger = await revisions.read(replica.connection, replica.ref, lease.record.revision)
+        params = await catalog.committed_params(replica.connection, replica.ref)
+        # After a promotion that still waits, the committed params are those of another rule.
+        with suppress(Invalid):
+            spec = with_params(spec, params or (replica.model.spec.params if replica.model else {}))
         self._copy.stored_params = None
-        consumer = self._consumer_for(await asyncio.to_thread(Model, spec))
+        consumer = await self._consumer_for(await asyncio.to_thread(applying.untrained, spec, challenger))
         await consumer.skip_to_restore()
         replica.blobs += payloads.blob_keys([patch.payload for patch in lease.patches])
         await self._commit(consumer, None)
 
-    def _consumer_for(self, model: Model) -> Consumer:
+    async def _consumer_for(self, model: Model) -> Consumer:
+        replica = self._lease.replica
+        if self._lease.record.revision and self._copy.first_layout is None:
+            self._copy.first_layout = Columns((await revisions.read(replica.connection, replica.ref, 0)).spec).layout
         return Consumer(
             self._resources,
             self._lease,
             model,
             self._copy.pace,
             lambda: self._lost or self._resources.stopping.is_set(),
+            self._copy.first_layout,
         )
 
     async def _commit(self, consumer: Consumer, changes: Changes | None) -> None:
@@ -210,21 +216,14 @@ class Turn:
         if not ids:
             return True
         replica = self._lease.replica
-        plan = (
-            replica.model.plan
-            if replica.model
-            else plan_for(await catalog.first_spec(replica.connection, replica.ref))
-        )
+        number = self._lease.record.revision
+        if replica.model and not number:
+            plan = replica.model.plan
+        else:
+            plan = plan_for((await revisions.read(replica.connection, replica.ref, number)).spec, revision=number)
         assert plan.spec.late_labels is not None
         backlog_limit = self._resources.settings.max_backlog_bytes
-        queue = Queue(
-            replica.connection,
-            replica.ref,
-            plan.spec.key_of,
-            plan.class_limit,
-            backlog_limit,
-            acknowledged=False,
-        )
+        queue = Queue(replica.connection, replica.ref, plan, backlog_limit, acknowledged=False)
         try:
             await Pending(queue, plan.columns, plan.spec.late_labels, self._resources.settings).expire(ids)
         except Overloaded as error:

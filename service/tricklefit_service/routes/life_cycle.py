@@ -6,6 +6,8 @@ from typing import Annotated
 from fastapi import Path, Query, Response
 
 from tricklefit import media
+from tricklefit.core import reports
+from tricklefit.core.changes import applying
 from tricklefit.core.model import Model
 from tricklefit.core.persistence import exporting, patches
 from tricklefit.core.persistence.entries import Restore
@@ -20,12 +22,14 @@ from tricklefit.schema import (
 )
 from tricklefit.store import catalog, snapshots
 from tricklefit.store.queue import Write
+from tricklefit.store.revisions import Revision
 from tricklefit.store.snapshots import Snapshots
 from tricklefit_service import footprint
-from tricklefit_service.context import Service, check_repeat, digest_of
+from tricklefit_service.commands import acknowledge_command
+from tricklefit_service.context import Service, digest_of
 from tricklefit_service.descriptions import describe, store_new
 from tricklefit_service.http import openapi
-from tricklefit_service.http.messages import Call, Reply
+from tricklefit_service.http.messages import Reply
 from tricklefit_service.routing import (
     MODEL,
     Name,
@@ -46,7 +50,13 @@ _FILE = {media.BINARY: openapi.BINARY}
 @router.get(f"{MODEL}/snapshots", response_model=SnapshotList, openapi_extra=needs("admin"))
 async def list_snapshots(service: TheService, name: Name) -> Reply:
     """Those taken on request and the automatic ones, the oldest first."""
-    stored = await Snapshots(service.connection, await catalog.find(service.connection, name)).all()
+    cached = await service.models.current(name)
+    stored = await Snapshots(service.connection, cached.ref).all()
+    await service.wait_compiled()
+    await cached.refresh()
+    if model := cached.replica.model:
+        for snapshot in stored:
+            snapshot.undone = reports.is_undone(model, snapshot.position)
     return model_reply(SnapshotList(snapshots=list(stored)))
 
 
@@ -90,12 +100,18 @@ async def restore(
 ) -> Reply:
     """Go back to a snapshot's weights, params and metrics, in turn with the queue."""
     cached = await service.models.current(name)
-    write = Write(None, digest=digest_of("restore", request.snapshot))
-    # A repeat queues nothing, and its snapshot may be gone by now.
-    if not await cached.queue.is_used(call.idempotency_key):
-        checkpoint, model = await _open_snapshot(service, cached, request.snapshot)
-        write.entry, write.classes = Restore(checkpoint), [] if model.spec.classes else model.classes
-    return await _queue_command(service, call, cached, write, options)
+
+    async def prepare(revision: Revision) -> Write:
+        snapshot, checkpoint = await _read_snapshot(service, cached, request.snapshot)
+        # Loading it here means that a damaged snapshot is refused rather than queued.
+        model = await asyncio.to_thread(applying.from_snapshot, checkpoint, revision.spec)
+        return Write(
+            Restore(checkpoint, snapshot.position),
+            classes=catalog.counted_labels(model),
+            revision=revision.followed_by(model.spec, model.challenger.model.spec if model.challenger else None),
+        )
+
+    return await acknowledge_command(service, call, cached, options, digest_of("restore", request.snapshot), prepare)
 
 
 @router.post(f"{MODEL}/reset", **queued_write(Queued, scope="admin"))
@@ -103,25 +119,18 @@ async def reset(
     service: TheService, call: TheCall, name: Name, options: Annotated[WaitOptions, Query()]
 ) -> Reply:
     """Forget all that was learned, but keep the params, in turn with the queue."""
-    write = Write(Restore(None), digest=digest_of("reset"))
-    return await _queue_command(service, call, await service.models.current(name), write, options)
+
+    async def prepare(_: Revision) -> Write:
+        return Write(Restore(None))
+
+    cached = await service.models.current(name)
+    return await acknowledge_command(service, call, cached, options, digest_of("reset"), prepare)
 
 
-async def _queue_command(
-    service: Service, call: Call, cached: CachedModel, write: Write, options: WaitOptions
-) -> Reply:
-    write.key = call.idempotency_key
-    if options.wait:
-        service.check_room_to_wait()
-    receipt = await cached.queue.append(write)
-    check_repeat(receipt, write.digest)
-    return await service.acknowledge(call, cached, receipt, options, {})
-
-
-async def _open_snapshot(service: Service, cached: CachedModel, snapshot: str) -> tuple[bytes, Model]:
-    """Loading it here means that a damaged snapshot is refused rather than queued."""
-    checkpoint = await Snapshots(service.connection, cached.ref).checkpoint(snapshot)
-    return checkpoint, await asyncio.to_thread(patches.from_checkpoint, checkpoint)
+async def _read_snapshot(service: Service, cached: CachedModel, snapshot_id: str) -> tuple[Snapshot, bytes]:
+    kept = Snapshots(service.connection, cached.ref)
+    snapshot = await kept.find(snapshot_id)
+    return snapshot, await kept.checkpoint(snapshot)
 
 
 @router.post(f"{MODEL}/pause", response_model=ModelInfo, openapi_extra=needs("admin"))
@@ -155,14 +164,14 @@ async def clone(
     grant.require("admin", request.name)
 
     def copy(model: Model, _: int = 0) -> Model:
-        return model.copy(request.name)
+        return model.copy(name=request.name)
 
     if request.snapshot is None:
         return await store_new(
             service, await (await service.latest(call, name, options)).read_in_thread(copy)
         )
-    _, model = await _open_snapshot(service, await service.models.current(name), request.snapshot)
-    return await store_new(service, await asyncio.to_thread(copy, model))
+    _, checkpoint = await _read_snapshot(service, await service.models.current(name), request.snapshot)
+    return await store_new(service, await asyncio.to_thread(lambda: copy(patches.from_checkpoint(checkpoint))))
 
 
 @router.get(

@@ -1,21 +1,25 @@
 """Create, list, read, change and delete models."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import Query, Response
+from fastapi import Body, Query, Response
 
 from tricklefit.core import specs
+from tricklefit.core.changes import revising
 from tricklefit.core.model import Model
-from tricklefit.core.persistence.entries import ChangeParams
-from tricklefit.replies import ModelInfo, ModelPage, RuleList
-from tricklefit.schema import ListOptions, ModelSpec, ParamsChange, PatchOptions, ReadOptions
+from tricklefit.core.persistence.entries import Challenge, ChangeParams, Promote
+from tricklefit.errors import Conflict, NotFound, shown
+from tricklefit.replies import ModelInfo, ModelPage, Queued, RuleList
+from tricklefit.schema import DeleteOptions, ListOptions, ModelChange, ModelSpec, PatchOptions, ReadOptions, WaitOptions
 from tricklefit.store import catalog
 from tricklefit.store.queue import Write
-from tricklefit_service.context import check_repeat, digest_of
+from tricklefit.store.revisions import Revision
+from tricklefit_service.commands import Prepare, acknowledge_command, queue_command
+from tricklefit_service.context import Service, digest_of
 from tricklefit_service.descriptions import describe, store_new, summarise
 from tricklefit_service.http import openapi
-from tricklefit_service.http.messages import Reply
+from tricklefit_service.http.messages import Call, Reply
 from tricklefit_service.routing import (
     MODEL,
     Name,
@@ -25,9 +29,16 @@ from tricklefit_service.routing import (
     model_reply,
     needs,
     new_router,
+    queued_write,
 )
+from tricklefit_service.serving.cached_model import CachedModel
 
 router = new_router("models")
+_APPLIED: dict[str, Any] = {
+    "response_model": ModelInfo,
+    "responses": {202: {"model": ModelInfo, "description": "Queued; `queued_at` is its position."}},
+    "openapi_extra": needs("admin", parameters=[openapi.IDEMPOTENCY_KEY]),
+}
 
 
 @router.get("/v1/rules", response_model=RuleList, openapi_extra=needs("predict"))
@@ -75,35 +86,104 @@ async def read_model(
     return await describe(service, cached)
 
 
-@router.patch(
-    MODEL,
-    response_model=ModelInfo,
-    responses={202: {"model": ModelInfo, "description": "Queued; `queued_at` is its position."}},
-    openapi_extra=needs("admin", parameters=[openapi.IDEMPOTENCY_KEY]),
-)
+@router.patch(MODEL, **_APPLIED)
 async def change_model(
     service: TheService,
     call: TheCall,
     name: Name,
-    change: ParamsChange,
+    change: ModelChange,
     options: Annotated[PatchOptions, Query()],
 ) -> Reply:
-    """Change params, in turn with the queue. Waits for that, unless the queue is not moving."""
+    """Change params, features or classes, in turn with the queue. Waits for that, unless the queue is not moving."""
     cached = await service.models.current(name)
-    specs.plan_for(changed := specs.with_params(cached.plan.spec, change.params))
-    params = {param: changed.params[param] for param in change.params}
-    write = Write(ChangeParams(params), call.idempotency_key, digest_of("params", params))
+
+    async def prepare(revision: Revision) -> Write:
+        spec, challenger = revision.spec, revision.challenger
+        if change.only_params:
+            specs.plan_for(changed := specs.with_params(spec, change.params))
+            return Write(ChangeParams({param: changed.params[param] for param in change.params}))
+        seen = await catalog.seen_labels(service.connection, cached.ref)
+        changed = await asyncio.to_thread(revising.checked, spec, change, seen)
+        if challenger:
+            challenger = revising.checked(challenger, revising.for_challenger(challenger, change), seen)
+        new_names = [] if spec.classes else list(change.rename_classes.values())
+        return Write(change, classes=new_names, revision=Revision(revision.number + 1, changed, challenger))
+
+    meaning = ("params", change.params) if change.only_params else ("change", change.model_dump())
+    return await _apply(service, call, cached, options, digest_of(*meaning), prepare)
+
+
+@router.post(f"{MODEL}/challenger", **_APPLIED)
+async def set_challenger(
+    service: TheService,
+    call: TheCall,
+    name: Name,
+    differences: Annotated[dict[str, Any], Body(examples=[{"rule": "auto"}])],
+    options: Annotated[PatchOptions, Query()],
+) -> Reply:
+    """Start a second model on the same samples, in place of any other. The body is the spec's fields that differ."""
+    cached = await service.models.current(name)
+
+    async def prepare(revision: Revision) -> Write:
+        await service.wait_compiled()
+        await cached.refresh()
+        base, model = revision.spec, cached.replica.model
+        if model and model.spec.rule == base.rule:
+            base = base.model_copy(update={"params": model.spec.params})
+        seen = await catalog.seen_labels(service.connection, cached.ref)
+        spec = revising.challenger_spec(base, differences, len(seen))
+        if "max_state_bytes" in differences:
+            spec = await catalog.with_state_budget(service.connection, spec)
+        return Write(Challenge(spec), revision=Revision(revision.number + 1, revision.spec, spec))
+
+    return await _apply(service, call, cached, options, digest_of("challenger", differences), prepare)
+
+
+@router.delete(f"{MODEL}/challenger", **_APPLIED)
+async def delete_challenger(
+    service: TheService, call: TheCall, name: Name, options: Annotated[PatchOptions, Query()]
+) -> Reply:
+    """Stop the challenger, and forget what it has learned."""
+
+    async def prepare(revision: Revision) -> Write:
+        if revision.challenger is None:
+            raise NotFound("the model has no challenger", code="no_challenger")
+        return Write(Challenge(None), revision=revision.followed_by(revision.spec, None))
+
+    cached = await service.models.current(name)
+    return await _apply(service, call, cached, options, digest_of("no challenger"), prepare)
+
+
+@router.post(f"{MODEL}/promote", **queued_write(Queued, scope="admin"))
+async def promote(service: TheService, call: TheCall, name: Name, options: Annotated[WaitOptions, Query()]) -> Reply:
+    """Make the challenger the model, in turn with the queue."""
+
+    async def prepare(revision: Revision) -> Write:
+        if revision.challenger is None:
+            raise revising.no_challenger()
+        spec = revising.in_place_of(revision.challenger, revision.spec)
+        return Write(Promote(), revision=revision.followed_by(spec, None))
+
+    cached = await service.models.current(name)
+    return await acknowledge_command(service, call, cached, options, digest_of("promote"), prepare)
+
+
+async def _apply(
+    service: Service, call: Call, cached: CachedModel, options: PatchOptions, digest: str, prepare: Prepare
+) -> Reply:
     service.check_room_to_wait()
-    receipt = await cached.queue.append(write)
-    check_repeat(receipt, write.digest)
+    receipt = await queue_command(call, cached, digest, prepare)
     wait = service.warning(receipt.halted) is None if options.wait is None else options.wait
     applied = wait and await service.wait_for(call, cached, receipt.position, options.timeout)
     return await describe(service, cached, 200 if applied else 202, queued_at=receipt.position)
 
 
 @router.delete(MODEL, status_code=204, openapi_extra=needs("admin"))
-async def delete_model(service: TheService, name: Name) -> Response:
+async def delete_model(service: TheService, name: Name, options: Annotated[DeleteOptions, Query()]) -> Response:
     """Remove the model with its queue, snapshots and pending predictions."""
-    await catalog.delete(service.connection, await catalog.find(service.connection, name))
+    ref = await catalog.find(service.connection, name)
+    if options.id not in (None, ref.id):
+        raise Conflict(f"{shown(name)} is now the name of another model", code="other_model", field="id")
+    await catalog.delete(service.connection, ref)
     service.models.forget(name)
     return Response(status_code=204)

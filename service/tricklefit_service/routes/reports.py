@@ -70,6 +70,7 @@ async def read_metrics(
             metrics=reports.metrics(model, by_class=True),
             history=scoreboard.history(),
             drift=scoreboard.drift_events(),
+            restores=model.restores,
             recent_predictions=scoreboard.recent_predictions() if model.regression else None,
             position=position,
         )

@@ -1,5 +1,7 @@
 """Writes to a model's queue: samples, late labels and fits."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 import orjson
@@ -98,17 +100,29 @@ async def add_labels(
     """Join labels to the predictions made with their ids, and queue the samples. Each id gets a status."""
     body = await service.receive(call, name, limits.CONTROL_BODY_BYTES)
     cached = await _find(service, name, options)
-    pending, key = cached.pending, call.idempotency_key if options.source is None else ""
-    digest = digest_of("labels", body=body) if key else ""
+    key = call.idempotency_key if options.source is None else ""
+    digest = digest_of("corrections" if options.correct else "labels", body=body) if key else ""
 
-    def read() -> Labels:
-        return Labels(*read_labels(body.take(), cached.columns), key, digest)
+    async def join(lane: Lane | None) -> tuple[Receipt, dict[str, Any]]:
+        pending, read = cached.pending, partial(read_labels, body.read(), cached.columns)
+        ids, labels = await lane.run(read) if lane else read()
+        return await _join_new(pending, Labels(ids, labels, key, digest, options.correct), options)
 
-    if body.size <= QUICK_BYTES:
-        receipt, fields = await _join_new(pending, read(), options)
-    else:
+    async def join_as_size_allows() -> tuple[Receipt, dict[str, Any]]:
+        if body.size <= QUICK_BYTES:
+            return await join(None)
         async with service.lanes.reserve(call, JSON_EXPANSION * body.size) as lane:
-            receipt, fields = await _join_new(pending, await lane.run(read), options)
+            return await join(lane)
+
+    columns = cached.columns
+    try:
+        receipt, fields = await join_as_size_allows()
+    except Invalid:
+        # This process may not have heard of a class's new name yet.
+        await cached.check_revision()
+        if cached.columns is columns:
+            raise
+        receipt, fields = await join_as_size_allows()
     if receipt.first_digest is None:
         service.counters.add("samples_accepted", amount=fields["accepted"])
     return await service.acknowledge(call, cached, receipt, options, fields)
@@ -121,7 +135,7 @@ async def _join_new(
         return await _join(pending, labels)
 
     async def join_rest(first: int, claim: Claim) -> tuple[Receipt, dict[str, Any]]:
-        return await _join(pending, Labels(labels.ids[first:], labels.labels[first:]), claim)
+        return await _join(pending, replace(labels, ids=labels.ids[first:], labels=labels.labels[first:]), claim)
 
     (receipt, fields), taken = await take_once(options, len(labels.ids), (), join_rest)
     return receipt, fields | taken
@@ -130,12 +144,11 @@ async def _join_new(
 async def _join(
     pending: Pending, labels: Labels, claim: Claim | None = None
 ) -> tuple[Receipt, dict[str, Any]]:
-    receipt, statuses = await pending.join(labels, claim)
+    receipt, results = await pending.join(labels, claim)
     check_repeat(receipt, labels.digest)
-    results = [{"id": id_, "status": status} for id_, status in zip(labels.ids, statuses, strict=True)]
     # As text, they take a tenth of the memory while the request waits.
     return receipt, {
-        "accepted": statuses.count("accepted"),
+        "accepted": sum(result["status"] in ("accepted", "corrected") for result in results),
         "results": orjson.Fragment(orjson.dumps(results)),
     }
 

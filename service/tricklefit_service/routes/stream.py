@@ -106,7 +106,12 @@ class _Stream:
                 if self._seen == self.accepted and self._stored != self._digest(self._seen, self._hash):
                     raise key_reused()
                 continue
+            columns = self._cached.columns
             batch, fault = await lane.run(self._read, lines) if lane else self._read(lines)
+            if fault:
+                await self._cached.check_revision()
+                if self._cached.columns is not columns:
+                    continue
             if await self._append(batch, lines[: len(batch)]):
                 if fault:
                     raise fault

@@ -6,13 +6,13 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from tricklefit.core.specs import Plan, plan_for
 from tricklefit.errors import Unavailable
 from tricklefit.settings import Settings
-from tricklefit.store import catalog
+from tricklefit.store import catalog, revisions
 from tricklefit.store.key_names import ModelRef
 from tricklefit.store.redis.connection import Connection
 from tricklefit.store.replica import PYTHON_BYTES_A_MODEL
+from tricklefit.store.revisions import Revision
 from tricklefit.store.scripts import ModelGone
 from tricklefit_service.serving.cached_model import CachedModel
 
@@ -46,9 +46,12 @@ class ModelCache:
         return cached
 
     async def for_predicting(self, name: str) -> CachedModel:
-        """A model that nobody has predicted with lately is followed slowly, so it first catches up."""
+        """A model that nobody has predicted with lately is followed slowly, so it first catches up.
+
+        So does one with a change in its queue, which must hold from the next prediction in every process.
+        """
         cached = await self.get(name)
-        if cached.used_at - cached.predicted_at > _IN_USE_SECONDS and cached in self._followers:
+        if cached.revising or (cached.used_at - cached.predicted_at > _IN_USE_SECONDS and cached in self._followers):
             with suppress(Unavailable, TimeoutError):
                 async with asyncio.timeout(_CATCH_UP_SECONDS):
                     await cached.refresh()
@@ -86,9 +89,10 @@ class ModelCache:
     def on_change(self, message: str) -> None:
         model_id, change = message.split()
         if cached := self._by_id.get(model_id):
+            cached.revising |= change == "revised"
             if cached.followed:
                 self._follow(cached)
-            if change == "deleted":
+            if change == "deleted" or (change == "revised" and not cached.followed):
                 self.forget_id(model_id)
 
     def recheck_all(self) -> None:
@@ -117,14 +121,14 @@ class ModelCache:
 
     async def _load(self, name: str) -> CachedModel:
         ref = await catalog.find(self._connection, name)
-        plan = plan_for(await catalog.first_spec(self._connection, ref))
-        return self._by_name.get(name) or self.add(ref, plan)
+        revision = await revisions.read(self._connection, ref, await revisions.latest_number(self._connection, ref))
+        return self._by_name.get(name) or self.add(ref, revision)
 
-    def add(self, ref: ModelRef, plan: Plan) -> CachedModel:
+    def add(self, ref: ModelRef, revision: Revision) -> CachedModel:
         """In place of any earlier model of the same name."""
-        name = plan.spec.name
+        name = revision.spec.name
         self.forget(name)
-        cached = CachedModel(self._connection, ref, plan, self._settings, self._account)
+        cached = CachedModel(self._connection, ref, revision, self._settings, self._account)
         self._by_name[name] = self._by_id[ref.id] = cached
         self._account(cached)
         return cached

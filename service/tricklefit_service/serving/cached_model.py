@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 from tricklefit.batch import Batch
 from tricklefit.core.model import Model
 from tricklefit.core.persistence.packing import NewerFormat
-from tricklefit.core.specs import Plan
+from tricklefit.core.specs import plan_for
 from tricklefit.errors import Damaged, Invalid, Unavailable
 from tricklefit.settings import Settings
+from tricklefit.store import revisions
 from tricklefit.store.grouping import SHARED_BYTES, Grouper
 from tricklefit.store.key_names import ModelRef
 from tricklefit.store.model_record import Record
@@ -21,6 +22,7 @@ from tricklefit.store.pending import Pending
 from tricklefit.store.queue import Queue, Receipt, Write
 from tricklefit.store.redis.connection import Connection
 from tricklefit.store.replica import Replica
+from tricklefit.store.revisions import Revision
 from tricklefit.store.scripts import ModelGone
 from tricklefit_service.lanes import Lane
 from tricklefit_service.serving.batching import LARGEST_ROW, Row, append_together
@@ -36,19 +38,16 @@ class CachedModel:
         self,
         connection: Connection,
         ref: ModelRef,
-        plan: Plan,
+        revision: Revision,
         settings: Settings,
         on_refresh: Callable[["CachedModel"], None],
     ) -> None:
-        self.ref, self.plan, self.columns = ref, plan, plan.columns
-        late_labels = plan.spec.late_labels
-        # The worker must always have room for the class of the default label.
-        class_limit = plan.class_limit - (late_labels is not None and late_labels.default is not None)
-        self.queue = Queue(connection, ref, plan.spec.key_of, class_limit, settings.max_backlog_bytes)
-        self._appends = Grouper(partial(append_together, self.queue, self.columns))
+        self.ref, self._connection, self._settings = ref, connection, settings
+        self._take(revision)
+        self.revising = False
+        """A change of the spec is queued that the copy does not have yet."""
         self.row_batchers: dict[bool, Grouper[Row, Any]] = {}
         """One-row predictions are scored together: those with an id in one batch, and those without in another."""
-        self._pending = Pending(self.queue, plan.columns, late_labels, settings) if late_labels else None
         self.replica = Replica(connection, ref)
         self.followed = False
         """It has been read here, so its commits matter. A model that is only written to needs no copy."""
@@ -60,6 +59,23 @@ class CachedModel:
         self._on_refresh = on_refresh
         self._refreshes = Grouper(self._refresh_for)
         self._waiters: dict[asyncio.Future[None], int] = {}
+
+    def _take(self, revision: Revision) -> None:
+        self.revision, self.plan = revision, plan_for(revision.spec, revision=revision.number)
+        self.columns, late_labels = self.plan.columns, revision.spec.late_labels
+        self.queue = Queue(self._connection, self.ref, self.plan, self._settings.max_backlog_bytes)
+        self._appends = Grouper(partial(append_together, self.queue, self.columns))
+        self._pending = Pending(self.queue, self.columns, late_labels, self._settings) if late_labels else None
+
+    async def check_revision(self, latest: int | None = None) -> None:
+        """Afterwards requests are read by the latest revision, unless Redis is away."""
+        with suppress(Unavailable):
+            if latest is None:
+                latest = await revisions.latest_number(self._connection, self.ref)
+            if latest != self.revision.number:
+                known, revision = self.revision, await revisions.read(self._connection, self.ref, latest)
+                if self.revision is known or latest > self.revision.number:
+                    self._take(revision)
 
     @property
     def model(self) -> Model:
@@ -80,7 +96,7 @@ class CachedModel:
     async def append(self, write: Write) -> Receipt:
         """Queues samples. Small writes share an append with those that come at the same time."""
         assert isinstance(write.entry, Batch)
-        if (size := write.entry.nbytes) >= SHARED_BYTES:
+        if (size := write.entry.nbytes) >= SHARED_BYTES or write.entry.layout is not self.columns.layout:
             return await self.queue.append(write)
         receipt = await self._appends.submit(write, size)
         assert receipt is not None
@@ -120,7 +136,10 @@ class CachedModel:
     async def _refresh_for(self, asks: list[None]) -> list[Record]:
         self.followed, self.stale, self.checked_at = True, False, time.monotonic()
         try:
-            return [await self._catch_up()] * len(asks)
+            record = await self._catch_up()
+            await self.check_revision(record.revision)
+            self.revising = record.revised_at > record.cursor
+            return [record] * len(asks)
         except ModelGone:
             self.gone = True
             raise

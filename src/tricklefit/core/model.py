@@ -1,10 +1,10 @@
 """A model is a pipeline: rows go through the feature stage to the learners, and their scores to the metrics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from tricklefit.core.ensemble.rounds import Ensemble
 from tricklefit.core.features.stage import FeatureStage, Rows
 from tricklefit.core.learners.linear.learner import LinearLearner
 from tricklefit.core.learners.protocol import Labels, Learner, Parts, Setup
+from tricklefit.core.metrics.comparison import LOSSES, Comparison, losses_of
 from tricklefit.core.metrics.scoreboard import NO_KEYS, Scoreboard
 from tricklefit.core.panel.horizons import Asked
 from tricklefit.core.panel.layer import Panel
@@ -25,6 +26,7 @@ from tricklefit.core.state import Arrays, State, require, within
 from tricklefit.core.tasks import MULTICLASS, REGRESSION, TASKS
 from tricklefit.errors import Invalid
 from tricklefit.limits import CLASSES
+from tricklefit.replies import RestoreMark
 from tricklefit.schema import ModelSpec
 from tricklefit.values import Label
 
@@ -33,6 +35,20 @@ _CHUNK_NUMBERS = 1 << 19
 _CHUNK_CHARS = 1 << 18
 # Stale features are looked for at fixed counts of samples, so that batching makes no difference.
 _SWEEP_SAMPLES = 2048
+
+
+class _Pass(NamedTuple):
+    scored: bool = True
+    again: bool = False
+    losses: list[Floats] | None = None
+    """Where to note each chunk's losses, for a comparison."""
+
+
+class Challenger(NamedTuple):
+    """A second model that learns the same samples, and serves nothing."""
+
+    model: "Model"
+    comparison: Comparison
 
 
 class Model:
@@ -45,22 +61,27 @@ class Model:
             plan.check_room()
         spec, rule, budgets = plan.spec, plan.rule, plan.budgets
         self.lineage = 0
-        """The position of the last restore or reset: classes may have had other numbers before it."""
+        """The position of the last restore, reset or promotion. What was served before it came from another model."""
+        self.restores: list[RestoreMark] = []
+        self.challenger: Challenger | None = None
+        self._like_own = plan.columns.layout
+        """The latest layout that was found to be the same as this model's. A wide one is slow to compare."""
         self.pending = 0
         """How many predictions wait for a label. It changes what is served, and never what is learned."""
         self.old_form: tuple[dict[str, Any], Arrays] | None = None
         """If the model is still stored in an older format: that header and those arrays."""
         self.state = state = State()
         self._samples = state.add("samples", np.zeros(1, np.int64))
-        self.task = task = TASKS[plan.task](spec, plan.class_limit, plan.params.boundary, rule.on_boundary)
+        self.task = task = TASKS[plan.task](spec, plan.params.boundary, rule.on_boundary)
         self._default = spec.late_labels.default if spec.late_labels and rule.blended else None
         """The label that a blend expects for its pending predictions."""
         if self._default is not None and task.classes_grow and blueprint is None:
             task.set_classes([self._default])
         self.multiclass, self.regression = task.kind == MULTICLASS, task.kind == REGRESSION
         self.features = features = FeatureStage(
-            state, spec, plan.columns, plan.blueprint.input_ids, budgets.vocabulary, freezes=rule.blended
-        )
+            state, spec, plan.columns, plan.blueprint.input_ids, plan.blueprint.cross_ids, budgets.vocabulary,
+            freezes=rule.blended,
+        )  # fmt: skip
         self.learners: list[Learner] = []
         for name, candidate in plan.blueprint.learners.items():
             assert candidate.rule.learner is not None
@@ -84,12 +105,13 @@ class Model:
         )
 
     @classmethod
-    def from_arrays(cls, spec: ModelSpec, blueprint: Blueprint, classes: list[Label], arrays: Arrays) -> Self:
+    def from_arrays(cls, spec: ModelSpec, blueprint: Blueprint, classes: Sequence[Label | None], arrays: Arrays) -> Self:
         """Checks everything that a kernel would trust."""
         model = cls(spec, blueprint)
-        if model.task.classes_grow:
+        if model.multiclass:
             model.task.set_classes(classes)
-            require(len(classes) == len(model.task.class_numbers) <= CLASSES, "the list of classes")
+            declared = not spec.classes or list(model.task.class_numbers) == list(map(spec.key_of, spec.classes))
+            require(declared and len(classes) <= CLASSES, "the list of classes")
             model.scoreboard.grow()
         model.state.load(arrays)
         require(model._samples.size == 1 and within(model._samples.used, 0, 2**62), "the count of samples")
@@ -104,10 +126,22 @@ class Model:
         for vocabulary in (self.features.vocabulary, self.panel.keys.vocabulary if self.panel else None):
             if vocabulary is not None:
                 vocabulary.refresh_index()
+        if self.challenger:
+            self.challenger.model.refresh_indexes()
 
-    def copy(self, name: str) -> Self:
-        spec = self.spec.model_copy(update={"name": name})
-        return self.from_arrays(spec, self.plan.blueprint, self.classes, self.state.arrays())
+    def set_challenger(self, model: "Model", compared: Arrays | None = None) -> None:
+        """For a model that has none. `compared` is the state of an earlier comparison."""
+        self.challenger, model.lineage = Challenger(model, comparison := Comparison()), -1
+        if compared is not None:
+            comparison.state.load(compared)
+            comparison.check()
+        self.state.include("challenger", model.state)
+        self.state.include("comparison", comparison.state)
+
+    def copy(self, **changed: Any) -> Self:
+        """Without its challenger and its past positions. The `changed` fields of the spec must shape no array."""
+        spec = self.spec.model_copy(update=changed)
+        return self.from_arrays(spec, self.plan.blueprint, self.task.classes, self.state.arrays(own=True))
 
     @property
     def spec(self) -> ModelSpec:
@@ -115,7 +149,7 @@ class Model:
 
     @property
     def classes(self) -> list[Label]:
-        return self.task.classes
+        return list(self.task.present.values())
 
     @property
     def outputs(self) -> int:
@@ -157,6 +191,21 @@ class Model:
             return ()
         target = self.task.target_of(self._default)
         return () if target is None else (self.pending * self.ensemble.weighting.relative(1.0), target)
+
+    def adapted(self, batch: Batch) -> Batch:
+        """With this model's features and names of classes, whichever it was read with."""
+        read, own = batch.layout or self.plan.columns.layout, self.plan.columns.layout
+        if read is own or read is self._like_own:
+            pass
+        elif read[1:] == own[1:]:
+            self._like_own = read
+        else:
+            batch = batch.rearranged(own)
+        return batch if batch.targets is None else self.task.relabelled(batch, read.classes)
+
+    def retired_rows(self, batch: Batch) -> int:
+        learnable = self.task.learnable(self.adapted(batch))
+        return 0 if learnable is None else int(np.count_nonzero(~learnable))
 
     def chunks(self, batch: Batch) -> list[Batch]:
         """Parts whose working arrays stay small."""
@@ -229,15 +278,34 @@ class Model:
     def quick_rows(self) -> int:
         """How many more rows can be learned before a step that may take long, such as growing trees."""
         until_sweep = _SWEEP_SAMPLES - int(self._samples.data[0]) % _SWEEP_SAMPLES
-        return min(until_sweep, self.ensemble.rows_left if self.ensemble else until_sweep) - 1
+        quick = min(until_sweep, self.ensemble.rows_left if self.ensemble else until_sweep) - 1
+        return min(quick, self.challenger.model.quick_rows) if self.challenger else quick
 
-    def learn(self, batch: Batch, *, scored: bool = True) -> int:
-        """Returns how many samples were skipped because their step would overflow."""
-        skipped, batch = 0, self._weights.with_classes(batch)
-        self.task.admit(batch)
+    def learn(self, batch: Batch, *, scored: bool = True, again: bool = False) -> int:
+        """Returns how many samples were skipped because their step would overflow.
+
+        A fit's samples are not `scored`, and the challenger does not get them. Later epochs bring them `again`.
+        """
+        if not (self.challenger and scored):
+            return self._learn(batch, _Pass(scored, again))
+        losses = np.full((len(batch), 2, LOSSES), np.nan)
+        skipped = self._learn(batch, _Pass(), losses[:, 0])
+        self.challenger.model._learn(batch, _Pass(), losses[:, 1])
+        self.challenger.comparison.count(losses[~np.isnan(losses).any(axis=(1, 2))])
+        return skipped
+
+    def _learn(self, batch: Batch, how: _Pass, losses: Floats | None = None) -> int:
+        """Writes the `losses` of the rows that weigh anything."""
+        skipped, batch = 0, self._weights.with_classes(self.adapted(batch))
+        rows: slice | NDArray[np.intp] = slice(None)
+        if batch.weights is not None and not batch.weights.all():
+            batch = batch.take(rows := batch.weights.nonzero()[0])
+        how = how if losses is None else how._replace(losses=[np.empty((0, LOSSES))])
         for stretch in self._stretches(batch):
             for chunk in self.chunks(stretch):
-                skipped += self._learn_chunk(chunk, scored)
+                skipped += self._learn_chunk(chunk, how)
+        if losses is not None and how.losses:
+            losses[rows] = np.concatenate(how.losses)
         return skipped
 
     def end_round(self, *, last: bool = False) -> None:
@@ -258,23 +326,33 @@ class Model:
             while cut < count:
                 cuts.add(cut)
                 cut = self.ensemble.round_end(first + cut) - first
+        elif count > 1 and self.task.absorbed:
+            # A single rule has no frozen scores to choose among a class's outputs by, so such a row comes first.
+            numbers = [self.task.target_of(label) for label in batch.labels]
+            merged = np.array([number in self.task.absorbed.values() for number in numbers], bool)
+            cuts.update(np.flatnonzero(merged[np.asarray(batch.targets, np.intp)][1:]) + 1)
         return batch.cut(sorted(cuts)) if cuts else [batch]
 
-    def _learn_chunk(self, batch: Batch, scored: bool) -> int:
+    def _learn_chunk(self, batch: Batch, how: _Pass) -> int:
         targets, weights, asked = self.task.targets(batch), self._weights.for_learners(batch), None
         if self.panel:
             batch, asked = self.panel.ask(batch, grow=True)
-        rows = self.features.take_in(batch)
+        rows = self.features.take_in(batch, again=how.again)
         if self.multiclass or batch.lengths.size:
             self.scoreboard.grow()
             for learner in self._all_learners:
                 learner.grow()
         if self.ensemble:
-            skipped = self._learn_in_round(batch, asked, rows, targets, weights, scored)
+            skipped = self._learn_in_round(batch, asked, rows, targets, weights, how)
         else:
-            scores = np.empty((1, len(batch), self.outputs))
-            skipped = self._teach(rows, [Labels(targets, weights, np.zeros(len(batch), np.uint8))], scores)
-            if scored:
+            scores, outputs = np.empty((1, len(batch), self.outputs)), targets
+            if self.task.absorbed:
+                first = self.unchecked_scores(batch.cut([1])[0])[0]
+                outputs = np.concatenate([self.task.best_outputs(targets[:1], first), targets[1:]])
+            skipped = self._teach(rows, [Labels(outputs, weights, np.zeros(len(batch), np.uint8))], scores)
+            if how.losses:
+                how.losses.append(losses_of(self.task, targets, *[self.task.fold(scores[0])] * 2))
+            if how.scored:
                 self.scoreboard.count(targets, *self._as_served(batch, scores[0]))
         self._samples.data[0] += len(batch)
         if self.ensemble and not self.ensemble.rows_left:
@@ -293,13 +371,16 @@ class Model:
         return int(np.count_nonzero(each_labels[0].skipped))
 
     def _learn_in_round(
-        self, batch: Batch, asked: Asked | None, rows: Rows, targets: Floats, weights: Floats, scored: bool
+        self, batch: Batch, asked: Asked | None, rows: Rows, targets: Floats, weights: Floats, how: _Pass
     ) -> int:
         ensemble, lesson, shared_targets = self.ensemble, None, targets
         assert ensemble is not None
         frozen_rows, frozen_scores = ensemble.frozen_scores(rows)
+        if self.task.absorbed:
+            # A sample of a merged class teaches the output that knows it best, so that none has to learn anew.
+            shared_targets = self.task.best_outputs(targets, ensemble.frozen_blend(frozen_rows, frozen_scores))
         if self.top_layer and asked:
-            lesson = self.top_layer.learn(asked, frozen_rows, frozen_scores, targets, weights, batch.served)
+            lesson = self.top_layer.learn(asked, frozen_rows, frozen_scores, shared_targets, weights, batch.served)
             shared_targets, weights = lesson.shared_targets, lesson.shared_weights
         # The scaler lowers the weight of far-out rows, which only linear learners need.
         labels, scores = (
@@ -315,11 +396,13 @@ class Model:
             held = ensemble.intervals.learn(frozen_rows, values, targets, spreads, counted)
         if lesson:
             ahead, next_sample = lesson.ahead, lesson.next_sample
-        next_chosen = self.task.choose(next_sample)
+        next_chosen = self.task.choose(self.task.fold(next_sample))
+        if how.losses:
+            how.losses.append(losses_of(self.task, targets, next_sample, self.task.fold(ahead)))
         (chosen, ahead), own_last = self._as_served(batch, ahead), (NO_KEYS, NO_KEYS)
         if self.panel and asked:
             own_last = self.panel.count(asked, lesson, targets, chosen, held)
-        if scored:
+        if how.scored:
             self.scoreboard.count_next_sample(targets, next_chosen, held, own_last[1])
             self.scoreboard.count(targets, chosen, ahead, own_last[0])
         return skipped
@@ -330,24 +413,27 @@ class Model:
         vocabulary, learners = self.features.vocabulary, self._all_learners
         if vocabulary.crowded or any(learner.crowded for learner in learners):
             shares = [learner.budget_shares() for learner in learners]
-            new_numbers = vocabulary.drop_stale([share for share in shares if share is not None])
-            for part in (*learners, self.ensemble):
-                if part:
-                    part.renumber(new_numbers)
+            self.renumber(vocabulary.drop_stale([share for share in shares if share is not None]))
+
+    def renumber(self, new_numbers: NDArray[np.int32]) -> None:
+        """After the vocabulary has dropped features."""
+        for part in (*self._all_learners, self.ensemble):
+            if part:
+                part.renumber(new_numbers)
 
     def _as_served(self, batch: Batch, scores: Floats) -> tuple[Floats, Floats]:
         """What was chosen for each row, and its scores, which are changed in place."""
-        chosen = self.task.choose(scores)
+        chosen = self.task.choose(self.task.fold(scores))
         if batch.served is not None:
-            # Late labels are scored by what was served, unless a restore has renumbered the classes since.
-            same_numbers = batch.served[:, LINEAGE] == self.lineage
-            rows = (same_numbers | (not self.task.classes_grow)).nonzero()[0]
+            # Late labels are scored by what was served, unless another model has taken that one's place since.
+            rows = (batch.served[:, LINEAGE] == self.lineage).nonzero()[0]
             then = batch.served[rows, SCORES + bool(self.spec.time) :][:, : self.outputs]
             scores[rows] = -np.inf
             scores[rows, : then.shape[1]] = then
             chosen[rows] = batch.served[rows, CHOSEN]
             if not self.regression:
-                chosen[chosen >= len(self.classes)] = -1
+                chosen[chosen >= len(self.task.classes)] = -1
+                chosen, scores = self.task.leaders(chosen), self.task.fold(scores)
         return chosen, scores
 
 

@@ -32,8 +32,10 @@ class Predicted:
 def predict(model: Model, batch: Batch, options: PredictOptions) -> Predicted:
     if len(batch) * model.outputs > limits.REPLY_NUMBERS:
         raise TooLarge(f"rows times classes is at most {limits.REPLY_NUMBERS}: send smaller batches")
-    scores = model.scores(batch)
-    tempered, chances = model.tempered(batch, scores), None
+    batch, chances = model.adapted(batch), None
+    by_output = model.scores(batch)
+    scores = model.task.fold(by_output.copy()) if model.task.absorbed else by_output
+    tempered = model.task.fold(model.tempered(batch, by_output.copy() if model.task.absorbed else by_output))
     if model.plan.rule.probabilities and not model.regression:
         chances = np.empty(scores.shape)
         odds.probabilities(tempered, model.multiclass, chances)
@@ -52,10 +54,12 @@ def predict(model: Model, batch: Batch, options: PredictOptions) -> Predicted:
         if chances is not None:
             fields["probability"] = chances.reshape(-1)
 
+    if options.min_probability is not None:
+        fields["y"] = _abstaining(model, chances, chosen, options.min_probability, options.output)
     if options.top_k:
         fields["top"] = _top(model, scores, chances, options.top_k)
     if options.explain:
-        fields["explanation"] = _explanations(model, batch, chosen)
+        fields["explanation"] = _explanations(model, batch, model.task.best_outputs(chosen, by_output))
     if options.interval:
         fields["interval"] = uncertainty.intervals(model, batch, chosen, options.interval)
     return Predicted(fields, chosen, tempered)
@@ -63,14 +67,31 @@ def predict(model: Model, batch: Batch, options: PredictOptions) -> Predicted:
 
 def kept_scores(model: Model, batch: Batch, predicted: Predicted) -> Floats:
     """What `Batch.served` holds from `SCORES` on."""
-    if not (model.top_layer and model.spec.time):
+    if not (batch.layout or model.plan.columns.layout).time:
         return predicted.scores
-    origins = [model.top_layer.serve(chunk).origins for chunk in model.chunks(batch)]
+    origins = [np.full(len(batch), np.inf)]
+    if model.top_layer and model.spec.time:
+        origins = [model.top_layer.serve(chunk).origins for chunk in model.chunks(model.adapted(batch))]
     return np.column_stack([np.concatenate(origins), predicted.scores])
 
 
 def _labels(model: Model, chosen: Floats) -> list[Any]:
-    return list(np.array([*model.classes, None], object)[chosen.astype(np.intp)].tolist())
+    return list(np.array([*model.task.classes, None], object)[chosen.astype(np.intp)].tolist())
+
+
+def _abstaining(model: Model, chances: Floats | None, chosen: Floats, least: float, output: str | None) -> list[Any]:
+    if chances is None:
+        rules = "a regression model has none; ask for an interval" if model.regression else f"{model.spec.rule} gives none"
+        raise Invalid(f"this needs probabilities of classes, and {rules}", field="min_probability")
+    if output == "identity":
+        raise Invalid("with output=identity, y is a score and not a class", field="min_probability")
+    chances = np.pad(chances, ((0, 0), (0, 1))) if model.multiclass else np.hstack([1 - chances, chances])
+    likely = chances[np.arange(len(chosen)), chosen.astype(np.intp)] >= least
+    return _labels(model, np.where(likely, chosen, -1))
+
+
+def _of_classes(model: Model, by_output: Floats) -> Floats:
+    return by_output.take(list(model.task.present), axis=1) if model.task.absorbed else by_output
 
 
 def _above_threshold(model: Model, scores: Floats, chances: Floats | None, threshold: float) -> Floats:
@@ -89,11 +110,11 @@ def _multiclass_fields(
         if values is not None:
             fields[name] = (
                 values[np.arange(len(values)), chosen.astype(np.intp)]
-                if model.classes
+                if model.outputs
                 else [None] * len(scores)
             )
-    if options.output == "identity" and model.classes:
-        fields["y"] = scores
+    if options.output == "identity" and model.outputs:
+        fields["y"] = _of_classes(model, scores)
     return fields
 
 
@@ -105,8 +126,10 @@ def _top(model: Model, scores: Floats, chances: Floats | None, count: int) -> li
     if not model.multiclass:
         scores = np.hstack([2 * model.plan.params.boundary - scores, scores])
         chances = None if chances is None else np.hstack([1 - chances, chances])
+    classes, scores = model.classes, _of_classes(model, scores)
+    chances = None if chances is None else _of_classes(model, chances)
     order = np.lexsort((-scores,) if chances is None else (-scores, -chances))[:, :count]
-    top = [[{"y": model.classes[number]} for number in row] for row in order.tolist()]
+    top = [[{"y": classes[number]} for number in row] for row in order.tolist()]
     for name, values in (("score", scores), ("probability", chances)):
         if values is not None:
             for ranked, row in zip(top, np.take_along_axis(values, order, axis=1).tolist(), strict=True):
@@ -130,7 +153,8 @@ def evaluate_rows(model: Model, batch: Batch) -> dict[str, Any]:
     """The fields of `EvaluatedRows`."""
     if len(batch) * model.outputs > limits.REPLY_NUMBERS:
         raise TooLarge(f"rows times classes is at most {limits.REPLY_NUMBERS}: send smaller batches")
-    scores = model.tempered(batch, model.scores(batch))
+    batch = model.adapted(batch)
+    scores = model.task.fold(model.tempered(batch, model.scores(batch)))
     chosen, tails = model.task.choose(scores), uncertainty.tails(model, batch, scores)
     fields = {"y": chosen if model.regression else _labels(model, chosen)}
     return fields if tails is None else fields | {"tail": tails}
@@ -138,20 +162,21 @@ def evaluate_rows(model: Model, batch: Batch) -> dict[str, Any]:
 
 def evaluate(model: Model, batch: Batch) -> Scores:
     """A class that the model has not met is listed too, and counts as missed. Each row counts by its weight."""
+    batch = model.adapted(batch)
     if batch.weights is not None and not batch.weights.all():
         batch = batch.take(batch.weights.nonzero()[0])
     task = copy(model.task)
-    task.set_classes(model.classes)
+    task.set_classes(model.task.classes)
     scoreboard, counted = Scoreboard(State(), task, model.plan.rule.probabilities), []
     for whole in model.chunks(batch):
         for chunk in [whole] if batch.weights is None else whole.split(WINDOW):
-            scores = model.tempered(chunk, model.scores(chunk))
+            scores = task.fold(model.tempered(chunk, model.scores(chunk)))
             chosen, targets = task.choose(scores), task.targets(chunk)
             scoreboard.grow()
             scores = np.pad(scores, ((0, 0), (0, task.outputs - model.outputs)), constant_values=-np.inf)
             scoreboard.count(targets, chosen, scores)
             counted.append(scoreboard.latest_rows()[-len(chunk) :])
     if batch.weights is None or not counted:
-        return scoreboard.lifetime(task.classes)
+        return scoreboard.lifetime(by_class=True)
     weights = batch.weights / batch.weights.max()
-    return read.of_rows(np.concatenate(counted), task, task.classes, weights / weights.mean())
+    return read.of_rows(np.concatenate(counted), task, by_class=True, weights=weights / weights.mean())

@@ -1,16 +1,17 @@
-"""A model's metrics, with those that only `time` and `per` give."""
+"""A model's metrics, with those that only `time`, `per` or a challenger give."""
 
 import numpy as np
 
 from tricklefit.batch import Batch
+from tricklefit.core.metrics import comparison
 from tricklefit.core.model import Model
 from tricklefit.core.panel.keys import NO_KEY
 from tricklefit.errors import Invalid, NotFound, shown
-from tricklefit.replies import KeyMetrics, KeyScores, Metrics
+from tricklefit.replies import ChallengerReport, KeyMetrics, KeyScores, Metrics
 
 
 def metrics(model: Model, *, by_class: bool = False) -> Metrics:
-    report = model.scoreboard.metrics(model.classes if by_class else None)
+    report = model.scoreboard.metrics(by_class=by_class)
     if model.panel and model.panel.forecaster:
         report.by_distance = model.panel.forecaster.by_distance()
     return report
@@ -39,3 +40,46 @@ def key_metrics(model: Model, key: str | None, limit: int, position: int) -> Key
         for scores, noise in zip(keys, panel.effects.noises(numbers).tolist(), strict=True):
             scores.noise = noise
     return KeyMetrics(keys=keys, total=len(vocabulary), dropped=vocabulary.dropped, position=position)
+
+
+def challenger(model: Model) -> ChallengerReport | None:
+    if model.challenger is None:
+        return None
+    other, (samples, losses, better) = model.challenger.model, model.challenger.comparison.standing()
+    ahead = bool(model.ensemble and other.ensemble)
+    own, theirs = model.spec.model_dump(), other.spec.model_dump()
+    report = ChallengerReport(
+        rule=other.spec.rule,
+        spec={field: value for field, value in theirs.items() if value != own[field]},
+        samples=samples,
+        scored_on="rows_ahead" if ahead else "next_sample",
+        metric="mae" if model.regression else "accuracy",
+        verdict="too few samples to compare them",
+    )
+    if not samples:
+        return report
+    errors = losses[:, comparison.ERROR_AHEAD if ahead else comparison.ERROR]
+    report.model, report.challenger = (errors if model.regression else 1 - errors).tolist()
+    figures = f"MAE {errors[1]:.4g} against {errors[0]:.4g}"
+    if not model.regression:
+        figures = f"accuracy {1 - errors[1]:.1%} against {1 - errors[0]:.1%}"
+    next_sample, cautious = comparison.ERROR, comparison.ERROR_AHEAD
+    if not model.regression and model.plan.rule.probabilities and other.plan.rule.probabilities:
+        # Accuracy is blind to rare events.
+        next_sample, cautious = comparison.BRIER, comparison.BRIER_AHEAD
+        briers = losses[:, cautious if ahead else next_sample]
+        figures += f", Brier score {briers[1]:.4g} against {briers[0]:.4g}"
+    # Both must agree. One sample ahead, copying the last label pays; further ahead, a young model's short rounds do.
+    winner = better[next_sample] if better[next_sample] == better[cautious] else None
+    leader = model if winner == "model" else other
+    if winner and not leader.ensemble and leader.scoreboard.labels_repeat:
+        report.verdict = f"labels come in runs, so {leader.spec.rule} may lead only by copying the last: {figures}"
+        return report
+    outcome = {"challenger": "is better", "model": "is worse", None: "is not clearly better or worse"}[winner]
+    report.better, report.verdict = winner, f"the challenger {outcome}: {figures}"
+    return report
+
+
+def is_undone(model: Model, position: int) -> bool:
+    """Whether the model's present state does not descend from the one at this position."""
+    return any(mark.undid_after < position < mark.position for mark in model.restores)

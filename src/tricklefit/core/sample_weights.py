@@ -22,14 +22,13 @@ class SampleWeights:
         self._by_class = {spec.key_of(label): weight for label, weight in spec.class_weights.items()}
 
     def with_classes(self, batch: Batch) -> Batch:
-        """With class weights applied, and without the rows that weigh nothing."""
-        weights = batch.weights
+        """With class weights applied. A retired class weighs nothing."""
+        weights, learnable = batch.weights, self._task.learnable(batch)
         if self._by_class:
             weights = self._class_factors(batch) * (1.0 if weights is None else weights)
-        if weights is None:
-            return batch
-        batch = replace(batch, weights=weights)
-        return batch if weights.all() else batch.take(weights.nonzero()[0])
+        if learnable is not None and not learnable.all():
+            weights = learnable * (1.0 if weights is None else weights)
+        return batch if weights is batch.weights else replace(batch, weights=weights)
 
     def for_learners(self, batch: Batch) -> Floats:
         """A copy, which the scaler may lower. Empty if all are 1 and stay so."""
@@ -53,7 +52,7 @@ class SampleWeights:
 
     def _class_factors(self, batch: Batch) -> Floats:
         assert batch.targets is not None
-        by_code = np.array([self._of_class(label) for label in batch.labels or self._task.classes])
+        by_code = np.array([self._of_class(label) for label in batch.labels or self._task.present.values()])
         return by_code[batch.targets.astype(np.intp)]
 
     def _of_class(self, label: Label) -> float:

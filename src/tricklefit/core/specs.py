@@ -41,6 +41,7 @@ class _StoredLearner(BaseModel):
 class _StoredBlueprint(BaseModel):
     learners: dict[str, _StoredLearner] = Field(min_length=1, max_length=_MOST_LEARNERS)
     input_ids: dict[str, int]
+    cross_ids: list[int]
 
 
 class Blueprint(NamedTuple):
@@ -49,13 +50,14 @@ class Blueprint(NamedTuple):
     learners: dict[str, Candidate]
     input_ids: dict[str, int]
     """Features are keyed by these, and not by their input's place in the spec."""
+    cross_ids: list[int]
 
     def dump(self) -> dict[str, Any]:
         learners = {
             name: {"rule": rule.name, "params": params.model_dump(), "replays": replays, "corrects": corrects}
             for name, (rule, params, replays, corrects) in self.learners.items()
         }
-        return {"learners": learners, "input_ids": self.input_ids}
+        return {"learners": learners, "input_ids": self.input_ids, "cross_ids": self.cross_ids}
 
     @classmethod
     def parse(cls, spec: ModelSpec, dumped: Any) -> Self:
@@ -76,7 +78,9 @@ class Blueprint(NamedTuple):
             "an id",
         )
         require(min(ids) >= 0 and max(ids) < 10 * limits.FEATURES, "an input's id")
-        return cls(learners, stored.input_ids)
+        cross_ids = set(stored.cross_ids) & set(range(limits.CROSSES))
+        require(len(cross_ids) == len(stored.cross_ids) == len(spec.crosses), "a cross's id")
+        return cls(learners, stored.input_ids, stored.cross_ids)
 
 
 class Budgets(NamedTuple):
@@ -174,11 +178,13 @@ def _rule(name: str) -> Rule:
     return RULES[name]
 
 
-def plan_for(spec: ModelSpec, stored: Blueprint | None = None) -> Plan:
+def plan_for(spec: ModelSpec, stored: Blueprint | None = None, *, revision: int = 0) -> Plan:
     rule = _rule(spec.rule)
     task, params = _task(spec, rule), _params(rule, spec.params)
     if task == "regression" and (spec.classes or spec.class_weights):
         raise Invalid("a regression model has no classes", field="classes")
+    if task == "binary" and spec.retired_classes:
+        raise Invalid("a binary model needs both its classes", field="retired_classes")
     if task == "binary" and len(spec.classes or rule.classes) != 2:
         raise Invalid("a binary model has two classes, [negative, positive]", field="classes")
     spec = spec.model_copy(
@@ -190,7 +196,7 @@ def plan_for(spec: ModelSpec, stored: Blueprint | None = None) -> Plan:
             "scale": rule.scale if spec.scale is None else spec.scale,
         }
     )
-    columns = Columns(spec)
+    columns = Columns(spec, revision)
     _check_labels(spec, columns)
     _check_init(spec, params, dense_width(spec))
     _check_panel(spec, rule)
@@ -205,8 +211,8 @@ def plan_for(spec: ModelSpec, stored: Blueprint | None = None) -> Plan:
 
     own = {rule.name if rule.replays else "learner": Candidate(rule, params, rule.replays)}
     ids = {name: place for place, name in enumerate(columns.strings + columns.numbers)}
-    today = Blueprint(rule.candidates(spec) if rule.candidates else own, ids)
-    blueprint = Blueprint(stored.learners if rule.candidates else own, stored.input_ids) if stored else today
+    today = Blueprint(rule.candidates(spec) if rule.candidates else own, ids, list(range(len(spec.crosses))))
+    blueprint = stored._replace(learners=stored.learners if rule.candidates else own) if stored else today
     # From the spec alone, since a process that only queues samples never loads the stored model.
     room = min(_classes_that_fit(spec, columns, today, rule.blended), rule.most_classes or limits.CLASSES)
     needed = len(spec.classes or "ab") if task == "multiclass" else 1

@@ -134,8 +134,12 @@ class State:
     def nbytes(self) -> int:
         return sum([buffer.size * buffer.row_bytes for buffer in self._buffers.values()])
 
-    def arrays(self) -> Arrays:
-        return {name: buffer.used for name, buffer in self._buffers.items()}
+    def include(self, folder: str, other: "State") -> None:
+        """The other's arrays are stored with these from now on, each under `folder/name`."""
+        self._buffers |= {f"{folder}/{name}": buffer for name, buffer in other._buffers.items()}
+
+    def arrays(self, *, own: bool = False) -> Arrays:
+        return {name: buffer.used for name, buffer in self._buffers.items() if not (own and "/" in name)}
 
     def load(self, arrays: Arrays) -> None:
         """Take arrays of the same names, types and shapes as the present ones, but for their length."""

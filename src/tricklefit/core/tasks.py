@@ -1,13 +1,14 @@
 """What differs between regression, binary and multiclass models: their targets, and what scores mean."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tricklefit.batch import Batch, Floats
 from tricklefit.core import odds
-from tricklefit.errors import Invalid
 from tricklefit.schema import ModelSpec
 from tricklefit.schema import Task as TaskName
 from tricklefit.values import Label
@@ -22,8 +23,9 @@ class Task:
     name: ClassVar[TaskName] = "regression"
     kind: ClassVar[int] = REGRESSION
 
-    def __init__(self, spec: ModelSpec, class_limit: int, boundary: float, on_boundary: int) -> None:
-        self._declared, self._class_limit = bool(spec.classes), class_limit
+    def __init__(self, spec: ModelSpec, boundary: float, on_boundary: int) -> None:
+        self._declared, self._retired = spec.classes or [], set(map(spec.key_of, spec.retired_classes))
+        self._renamed = {spec.key_of(old): new for old, new in spec.renamed_classes.items()}
         self._boundary, self._on_boundary = boundary, on_boundary
         self.key_of = spec.key_of
         self.set_classes(spec.classes or [])
@@ -36,12 +38,53 @@ class Task:
     def classes_grow(self) -> bool:
         return False
 
-    def set_classes(self, classes: Sequence[Label]) -> None:
-        self.classes = list(classes)
-        self.class_numbers = {self.key_of(label): number for number, label in enumerate(classes)}
+    def set_classes(self, classes: Sequence[Label | None]) -> None:
+        """Learners keep every output for life. After a merge several have one label, and a retired one has None."""
+        self.classes, self.class_numbers = list(classes), dict[str, int]()
+        self.absorbed: dict[int, int] = {}
+        """For each output that is no class of its own: its leader, which is the first with its label, or -1."""
+        for number, label in enumerate(classes):
+            leader = -1 if label is None else self.class_numbers.setdefault(self.key_of(label), number)
+            if leader != number:
+                self.absorbed[number] = leader
 
-    def admit(self, batch: Batch) -> None:
-        """Refuses a batch that the model has no room for, before any of it is learned."""
+    @property
+    def present(self) -> dict[int, Label]:
+        """The classes that users see, by their leading outputs."""
+        return {at: one for at, one in enumerate(self.classes) if one is not None and at not in self.absorbed}
+
+    def leaders(self, numbers: Floats) -> Floats:
+        """For each of these outputs. -1 stays -1."""
+        if not self.absorbed:
+            return numbers
+        leaders = np.array([*(self.absorbed.get(at, at) for at in range(len(self.classes))), -1], np.float64)
+        return leaders[numbers.astype(np.intp)]
+
+    def fold(self, scores: Floats) -> Floats:
+        """In place: a leader gets the best score of its class's outputs, and the others get -inf.
+
+        The best rather than their sum, so that a merge takes no row from any other class.
+        """
+        for output, leader in self.absorbed.items():
+            if leader >= 0:
+                np.maximum(scores[:, leader], scores[:, output], out=scores[:, leader])
+            scores[:, output] = -np.inf
+        return scores
+
+    def best_outputs(self, leaders: Floats, scores: Floats) -> Floats:
+        """For each row, the output with the best score among those of its leader's class."""
+        best, rows = leaders.astype(np.intp), np.arange(len(leaders))
+        for output, leader in self.absorbed.items():
+            best[(leaders == leader) & (scores[:, output] > scores[rows, best])] = output
+        return best.astype(np.float64)
+
+    def relabelled(self, batch: Batch, declared: Sequence[Label]) -> Batch:
+        """With the present names for its labels. `declared` are the classes that it was read with."""
+        return batch
+
+    def learnable(self, batch: Batch) -> NDArray[np.bool] | None:
+        """Which rows have a label that is not retired. None if all do."""
+        return None
 
     def targets(self, batch: Batch) -> Floats:
         """As learners take them: the value, -1 or 1, or the class's number."""
@@ -112,16 +155,8 @@ class Multiclass(_Classification):
     def classes_grow(self) -> bool:
         return not self._declared
 
-    def admit(self, batch: Batch) -> None:
-        if len(self.classes) + len(batch.labels) > self._class_limit and self.classes_grow:
-            used = np.unique(super().targets(batch)).astype(np.intp)
-            new = {self.key_of(batch.labels[code]) for code in used} - self.class_numbers.keys()
-            if new and len(self.classes) + len(new) > self._class_limit:
-                detail = f"the new labels would take the model past its limit of {self._class_limit} classes"
-                raise Invalid(detail, code="too_many_classes", field="y")
-
     def targets(self, batch: Batch) -> Floats:
-        if self._declared:
+        if not batch.labels:
             return super().targets(batch)
         codes, numbers = super().targets(batch).astype(np.intp), np.empty(len(batch.labels))
         for code in dict.fromkeys(codes.tolist()):
@@ -130,6 +165,18 @@ class Multiclass(_Classification):
             if number == len(self.classes):
                 self.classes.append(label)
         return numbers[codes]
+
+    def relabelled(self, batch: Batch, declared: Sequence[Label]) -> Batch:
+        if not (self._renamed or self._retired or self.absorbed) and declared == self._declared:
+            return batch
+        return replace(batch, labels=[self._renamed.get(self.key_of(one), one) for one in batch.labels or declared])
+
+    def learnable(self, batch: Batch) -> NDArray[np.bool] | None:
+        if not (batch.labels and (self._declared or self._retired)):
+            return None
+        keys = map(self.key_of, batch.labels)
+        known = [key in self.class_numbers if self._declared else key not in self._retired for key in keys]
+        return np.array(known)[super().targets(batch).astype(np.intp)]
 
     def truths(self, targets: Floats, most: int) -> Floats:
         return np.asarray(targets == np.arange(min(self.outputs, most))[:, None], np.float64)

@@ -48,7 +48,7 @@ def _class_tails(model: Model, batch: Batch, scores: Floats) -> Floats:
     """The chance of a class that is no likelier than the label; 0 for one that the model has not met."""
     chances, task = np.empty(scores.shape), copy(model.task)
     odds.probabilities(scores, model.multiclass, chances)
-    task.set_classes(model.classes)
+    task.set_classes(model.task.classes)
     labels = task.targets(batch).clip(0).astype(np.intp)
     chances = np.pad(chances, ((0, 0), (0, 1))) if model.multiclass else np.hstack([1 - chances, chances])
     own = np.take_along_axis(chances, np.minimum(labels, np.size(chances, 1) - 1)[:, None], axis=1)

@@ -5,12 +5,13 @@ from array import array
 from collections.abc import Sequence
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tricklefit import limits
-from tricklefit.batch import Batch
+from tricklefit.batch import Batch, Layout
 from tricklefit.errors import Invalid, shown
 from tricklefit.ingest.dates.iso import seconds_of
 from tricklefit.schema import ModelSpec
@@ -20,7 +21,7 @@ from tricklefit.values import Label, key_of, words_of
 class Columns:
     """Built from a spec whose defaults are filled in. Callers add the row and field to the errors."""
 
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, revision: int = 0) -> None:
         self.types = spec.feature_types
         self.numbers = [name for name, kind in self.types.items() if kind in ("number", "datetime")]
         self.datetimes = [name for name in self.numbers if self.types[name] == "datetime"]
@@ -31,13 +32,51 @@ class Columns:
         self.regression = spec.task == "regression"
         self.classes = spec.classes
         self.match_case, self.key_of = spec.match_case, spec.key_of
-        self.class_codes = {self.key_of(label): code for code, label in enumerate(spec.classes or [])}
+        self.private_text, self._former = spec.private_text, spec.former_features
+        self.dropped = {name for names in self._former for name in names} - self.types.keys()
+        """Callers may still send these."""
+        self.optional = self.types.keys() - set(self.types).intersection(*self._former)
+        """Added since the model was made, so that a table need not have them."""
+        coded = [*spec.classes, *spec.retired_classes] if spec.classes else []
+        self.class_codes = {self.key_of(label): code for code, label in enumerate(coded)}
+        for old, new in spec.renamed_classes.items():
+            if self.key_of(new) in self.class_codes:
+                self.class_codes.setdefault(self.key_of(old), self.class_codes[self.key_of(new)])
+        numbers, strings = ([(name, self.types[name]) for name in names] for names in (self.numbers, self.strings))
+        self.layout = Layout(revision, numbers, strings, coded, spec.time)
         self.missing_keys = {key_of(marker) for marker in spec.missing}
         self.missing_categories = set(map(self.key_of, spec.missing))
         self.missing_numbers: set[float] = set()
         for key in self.missing_keys:
             with suppress(ValueError):
                 self.missing_numbers.add(float(key))
+
+    @cached_property
+    def lists(self) -> dict[int, list[list[str]]]:
+        """By its length, what a list of values has stood for. The present features come first."""
+        lists = {len(self.types): [list(self.types)]}
+        for names in reversed(self._former):
+            if names not in lists.setdefault(len(names), []):
+                lists[len(names)].append(names)
+        return lists
+
+    @cached_property
+    def takes_plain_lists(self) -> bool:
+        """A list of as many values as there are features can only mean those."""
+        return not self._former or len(self.lists[len(self.types)]) == 1
+
+    def names_for(self, count: int) -> list[str]:
+        """What a list of so many values stands for."""
+        match self.lists.get(count):
+            case [names]:
+                return names
+            case [one, other, *_]:
+                detail = (
+                    f"since the features were changed, {count} values could be {shown(one, 200)} "
+                    f"or {shown(other, 200)}; send them by name"
+                )
+                raise Invalid(detail, code="ambiguous_list").at(field="x")
+        raise Invalid(f"expected {len(self.types)} values, got {count}", code="wrong_width").at(field="x")
 
     def number(self, value: object) -> float:
         """A number feature's value; NaN if it is missing."""
@@ -70,7 +109,9 @@ class Columns:
         """A text's words; empty if it is missing."""
         text = "" if value is None else str(scalar(value, "text"))
         _utf8(text, limits.TEXT_BYTES, "text")
-        return b"" if self.missing_keys and key_of(text) in self.missing_keys else words_of(text).encode()
+        if self.missing_keys and key_of(text) in self.missing_keys:
+            return b""
+        return words_of(text, masked=self.private_text).encode()
 
 
 class Targets:

@@ -12,6 +12,7 @@ from tricklefit.replies.explanations import (
 from tricklefit.replies.fits import DenseWeights, FitOutcome, FitResult, TraceStep, TrialResult
 from tricklefit.replies.inspection import InspectedColumn, Inspection
 from tricklefit.replies.metrics import (
+    ChallengerReport,
     ClassScores,
     CurvePoint,
     DistanceScores,
@@ -21,6 +22,7 @@ from tricklefit.replies.metrics import (
     Metrics,
     MetricsReport,
     NextSample,
+    RestoreMark,
     Scores,
 )
 from tricklefit.replies.models import (
@@ -53,6 +55,7 @@ __all__ = [
     "Accepted",
     "BodyNotes",
     "Candidate",
+    "ChallengerReport",
     "ClassScores",
     "CurvePoint",
     "DenseWeights",
@@ -91,6 +94,7 @@ __all__ = [
     "RankedClass",
     "Readiness",
     "RejectedRow",
+    "RestoreMark",
     "RuleInfo",
     "RuleList",
     "ScoreSummary",

@@ -1,6 +1,6 @@
 """Scores, the learning curve and drift events."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -90,10 +90,32 @@ class DriftEvent(BaseModel):
     after: float
 
 
+class RestoreMark(BaseModel):
+    """A restore or reset in the model's present history."""
+
+    samples: int = Field(description="Its place on the learning curve.")
+    position: int
+    undid_after: int = Field(description="It undid what was learned after this position; -1 for a reset.")
+    reset: bool
+
+
+class ChallengerReport(BaseModel):
+    rule: str
+    spec: dict[str, Any] = Field(description="The fields that differ from the model's.")
+    samples: int = Field(description="The latest ones that both were scored on: about half of all that they share.")
+    scored_on: Literal["rows_ahead", "next_sample"]
+    metric: Literal["accuracy", "mae"]
+    model: float | None = None
+    challenger: float | None = None
+    better: Literal["model", "challenger"] | None = Field(None, description="Absent while it may be chance.")
+    verdict: str
+
+
 class MetricsReport(BaseModel):
     metrics: Metrics
     history: list[CurvePoint]
     drift: list[DriftEvent]
+    restores: list[RestoreMark] = []
     recent_predictions: list[tuple[float, float]] | None = Field(
         None, description="Regression: the latest (target, prediction) pairs."
     )

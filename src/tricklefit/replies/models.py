@@ -4,9 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tricklefit.replies.metrics import (
-    Metrics,
-)
+from tricklefit.replies.metrics import ChallengerReport, Metrics
 from tricklefit.schema import ModelSpec, Task
 from tricklefit.values import Label
 
@@ -81,6 +79,8 @@ class ModelInfo(Progress, ModelSpec):
     full: bool = Field(description="The state is at its byte budget, so new features are passed over.")
     linear: bool = Field(description="The score is `weights · x + bias`, so `/weights` can give it.")
     sources: dict[str, int] = Field({}, description="The next offset of each source that has been read.")
+    restore_at: int | None = Field(None, description="The position of a restore or reset that still waits.")
+    challenger: ChallengerReport | None = None
     leader: str | None = None
     candidates: list[Candidate] | None = None
 
@@ -92,6 +92,7 @@ class Snapshot(BaseModel):
     created: float = Field(description="Unix time.")
     bytes: int
     automatic: bool
+    undone: bool = Field(False, description="A restore or reset has since undone what it holds.")
     note: str = ""
 
 

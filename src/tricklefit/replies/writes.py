@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-LabelStatus = Literal["accepted", "repeated", "conflict", "unknown", "expired"]
+LabelStatus = Literal["accepted", "corrected", "repeated", "conflict", "unknown", "expired"]
 
 
 class RejectedRow(BaseModel):
@@ -52,6 +52,7 @@ class Accepted(Queued, BodyNotes):
 class LabelResult(BaseModel):
     id: str
     status: LabelStatus
+    held: bool | None = Field(None, description="With `unknown`: it waits a few minutes for its prediction.")
 
 
 class LabelsAccepted(Accepted):

@@ -62,6 +62,11 @@ class Budgets:
         return max(self.memory.capacity // 32, _LEAST_HISTORY_BYTES)
 
     @property
+    def brief_labels(self) -> int:
+        """For early labels, and again for the rows that a label may yet be corrected for."""
+        return min(self.settled_ids, self.free // 16)
+
+    @property
     def default_state(self) -> int:
         """Redis holds up to three times the state: a checkpoint, its patches, and the next checkpoint."""
         return min(max(self.memory.capacity // 16 // limits.MIB, 1) * limits.MIB, limits.STATE_BYTES)

@@ -21,6 +21,9 @@ from tricklefit.store.redis.commands import Command, raise_first_error
 from tricklefit.store.redis.connection import Connection
 from tricklefit.store.redis.failures import storage_full
 from tricklefit.store.scripts import ModelGone, run_script
+from tricklefit.values import Label
+
+_NO_CLASS = "\0"
 
 
 async def with_state_budget(connection: Connection, spec: ModelSpec) -> ModelSpec:
@@ -34,7 +37,7 @@ async def with_state_budget(connection: Connection, spec: ModelSpec) -> ModelSpe
 async def create(connection: Connection, model: Model) -> ModelRef:
     spec = model.spec
     ref = ModelRef.new(spec.name)
-    labels = [] if spec.classes else [spec.key_of(label) for label in model.classes]
+    labels = list(map(spec.key_of, counted_labels(model)))
     recent = model.scoreboard.headline()
     checkpoint = await asyncio.to_thread(patches.checkpoint, model)
     budgets = await budgets_of(connection, ref)
@@ -70,12 +73,17 @@ async def find(connection: Connection, name: str) -> ModelRef:
     return ModelRef(found.decode())
 
 
-async def first_spec(connection: Connection, ref: ModelRef) -> ModelSpec:
-    """The spec at creation. Only its params can have changed since."""
-    found = await connection.run("GET", ref.key("spec"))
-    if found is None:
-        raise ModelGone(model_id=ref.id)
-    return ModelSpec.from_stored(orjson.loads(found))
+def counted_labels(model: Model) -> list[Label]:
+    """Those that count towards the limit on classes. An output that was merged or retired still takes its room."""
+    if model.spec.classes:
+        return []
+    return [*model.classes, *(f"{_NO_CLASS}{output}" for output in model.task.absorbed)]
+
+
+async def seen_labels(connection: Connection, ref: ModelRef) -> list[str]:
+    """Where classes can grow: those of all samples so far, also the ones that wait."""
+    labels = map(bytes.decode, await connection.run("SMEMBERS", ref.key("classes")))
+    return [label for label in labels if not label.startswith(_NO_CLASS)]
 
 
 async def committed_params(connection: Connection, ref: ModelRef) -> dict[str, Any] | None:
@@ -109,7 +117,8 @@ async def set_paused(connection: Connection, ref: ModelRef, paused: bool) -> Non
 
 
 async def delete(connection: Connection, ref: ModelRef) -> None:
-    await run_script(connection, "delete", ref, acknowledged=True)
+    more_keys = [ref.key("revisions"), *ref.late_label_keys]
+    await run_script(connection, "delete", ref, acknowledged=True, more_keys=more_keys)
 
 
 async def fit_result(connection: Connection, ref: ModelRef, position: int) -> bytes | None:

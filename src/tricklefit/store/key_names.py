@@ -17,6 +17,8 @@ _MODEL_KEYS = (
     "meta", "spec", "queue", "state", "blobs", "classes", "replays", "replay_times", "fits", "snapshots",
     "ids", "deadlines", "settled", "params", "sources",
 )  # fmt: skip
+LATE_LABEL_KEYS = ("matched", "early", "early:older", "labelled", "labelled:older")
+"""Like "revisions", these are passed only to the scripts that may touch them."""
 
 
 def partition_of(name: str) -> int:
@@ -46,6 +48,10 @@ class ModelRef:
 
     def key(self, part: str) -> str:
         return f"tricklefit:{{{self.partition}}}:{self.id}:{part}"
+
+    @cached_property
+    def late_label_keys(self) -> list[str]:
+        return list(map(self.key, LATE_LABEL_KEYS))
 
     def new_blob_key(self) -> str:
         return self.key(f"blob:{secrets.token_hex(8)}")

@@ -102,6 +102,7 @@ class Lease:
                 round(1000 * pause), int(is_checkpoint), cost, *staged[0], len(skips) // 2, *skips,
                 len(spent), *spent, progress.fit_result, limits.FIT_RESULTS,
                 "" if params is None else orjson.dumps(params), pack_summary(summary) if summary else "",
+                replica.model.spec.rule if replica.model else self.record.rule,
                 blobs=spent + payloads.blob_keys(staged), size=len(state) + len(progress.fit_result),
             )  # fmt: skip
             return staged[0] if reply == b"ok" else reply

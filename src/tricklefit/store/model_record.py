@@ -28,6 +28,9 @@ class Record:
     waiting_since: int
     """When the oldest entry that waits was queued, in milliseconds."""
     restore_at: int
+    revision: int
+    revised_at: int
+    """The position of the change that made the latest revision."""
     accepted: int
     learned: int
     skip_reasons: dict[str, int]

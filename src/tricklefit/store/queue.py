@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Container, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from tricklefit import limits
 from tricklefit.batch import Batch, concatenate
 from tricklefit.core.persistence import entries
 from tricklefit.core.persistence.entries import Entry, Fit, Restore
+from tricklefit.core.specs import Plan
 from tricklefit.errors import Invalid, Overloaded, TooLarge
 from tricklefit.store import payloads
 from tricklefit.store.budgets import budgets_of
@@ -17,6 +19,7 @@ from tricklefit.store.payloads import Payload
 from tricklefit.store.redis.commands import raise_first_error
 from tricklefit.store.redis.connection import Connection
 from tricklefit.store.redis.failures import storage_full
+from tricklefit.store.revisions import Outdated, Revision
 from tricklefit.store.scripts import run_script
 from tricklefit.store.sources import Claim
 from tricklefit.values import KeyOf, Label
@@ -39,6 +42,12 @@ class Write:
     """For a restore: the classes that it brings back, if they can grow."""
     settles: Sequence[tuple[str, bytes]] = ()
     """Pending ids with their outcomes. If one is no longer pending, the write is prepared anew."""
+    amends: Sequence[tuple[str, bytes, bytes]] = ()
+    """Other ids, each with the outcome that it must still have and its new one; or with none and a label to hold."""
+    checked_against: Revision | None = None
+    """For a command. It is refused with `Outdated` unless this is still the latest."""
+    revision: Revision | None = None
+    """What the command makes of that."""
 
     @property
     def positions(self) -> int:
@@ -78,15 +87,17 @@ class Queue:
         self,
         connection: Connection,
         ref: ModelRef,
-        key_of: KeyOf,
-        class_limit: int,
+        plan: Plan,
         backlog_limit: int,
         *,
         acknowledged: bool = True,
     ) -> None:
         """`acknowledged` is for the writes of users; a worker would simply make its own again."""
         self.connection, self.ref, self.backlog_limit = connection, ref, backlog_limit
-        self._key_of, self._class_limit, self._acknowledged = key_of, class_limit, acknowledged
+        self._key_of, self._acknowledged, late = plan.spec.key_of, acknowledged, plan.spec.late_labels
+        # The worker must always have room for the class of the default label.
+        self._class_limit = plan.class_limit - (acknowledged and late is not None and late.default is not None)
+        self._correction_seconds = max(late.wait_seconds if late else 0, limits.CORRECTION_LEAST_SECONDS)
 
     async def append(self, write: Write, claim: Claim | None = None) -> Receipt:
         receipt: Receipt = raise_first_error(await self.append_together([write], _merged, claim=claim))[0]
@@ -134,17 +145,26 @@ class Queue:
         packed: list[bytes] = await asyncio.to_thread(list, encoding) if slow else list(encoding)
         conditions, lasts = _conditions(group, self._key_of)
 
+        first, more_keys = next(iter(group.values())), list[str]()
+        revising: list[Any] = [first.checked_against.number] if first.checked_against else []
+        if first.revision and first.revision is not first.checked_against:
+            revising, more_keys = [*revising, first.revision.packed()], [self.ref.key("revisions")]
+        if joins := any(write.settles or write.amends for write in group.values()):
+            more_keys = self.ref.late_label_keys
+
         async def script(staged: list[Payload]) -> Any:
             budgets = await budgets_of(self.connection, self.ref)
             entry_args: list[Any] = [len(parts)]
             for part, payload in zip(parts, staged, strict=True):
                 entry_args += (*payload, *((len(part), len(part)) if isinstance(part, Batch) else (1, 0)))
+            brief = [1000 * limits.EARLY_LABEL_SECONDS, round(1000 * self._correction_seconds), budgets.brief_labels]
+            entry_args += (len(revising), *revising, *([len(brief), *brief] if joins else [0]))
             reply = await run_script(
                 self.connection, "append", self.ref,
                 min(self.backlog_limit, budgets.backlog), budgets.one_write, budgets.idempotency_keys,
                 budgets.settled_ids, limits.SETTLED_IDS, self._class_limit, int(isinstance(entry, Restore)),
                 *conditions, *entry_args, *(claim.script_args if claim else ()),
-                frees_memory=frees_memory, acknowledged=self._acknowledged,
+                frees_memory=frees_memory, acknowledged=self._acknowledged, more_keys=more_keys,
                 **payloads.travel(staged, 100 * len(conditions)),
             )  # fmt: skip
             if reply == b"no room":
@@ -153,6 +173,8 @@ class Queue:
             return reply
 
         reply = await payloads.deliver(self.connection, self.ref, packed, script, frees_memory=frees_memory)
+        if reply == b"outdated":
+            raise Outdated
         if reply == b"full":
             raise Overloaded("the model's backlog is full; nothing was queued", code="backlog_full")
         if reply == b"keys full":
@@ -213,10 +235,11 @@ def _conditions(group: dict[int, Write], key_of: KeyOf) -> tuple[list[Any], list
         last += write.positions
         lasts.append(last)
         labels = write.labels
-        if write.key or labels or write.settles:
+        if write.key or labels or write.settles or write.amends:
             args[0] += 1
             args += (number, last, write.key, write.previous, write.digest, write.statuses)
             args += (len(labels), *map(key_of, labels), len(write.settles))
             for settled in write.settles:
                 args += settled
+            args += (len(write.amends), *chain.from_iterable(write.amends))
     return args, lasts

@@ -48,15 +48,16 @@ async def run_script(
     ref: ModelRef,
     *args: Any,
     blobs: Sequence[str] = (),
+    more_keys: Sequence[str] = (),
     frees_memory: bool = False,
     **options: Any,
 ) -> Any:
-    """`blobs` are the blob keys that the script may touch, and `options` are those of `Connection.run`.
+    """`blobs` and `more_keys` are the further keys that it may touch, and `options` are those of `Connection.run`.
 
     With `frees_memory`, a script that Redis would refuse at its memory limit runs all the same.
     """
     source, sha = _script(name, frees_memory)
-    keys = (*ref.script_keys, *blobs)
+    keys = (*ref.script_keys, *blobs, *more_keys)
     rest = (len(keys), *keys, ref.id, connection.channel_prefix, *args)
     try:
         reply = await connection.run("EVALSHA", sha, *rest, **options)

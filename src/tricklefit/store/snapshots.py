@@ -52,8 +52,7 @@ class Snapshots:
             raise NotFound(f"the model has no snapshot {shown(snapshot_id)}", code="snapshot_not_found")
         return StoredSnapshot.model_validate_json(found)
 
-    async def checkpoint(self, snapshot_id: str) -> bytes:
-        snapshot = await self.find(snapshot_id)
+    async def checkpoint(self, snapshot: StoredSnapshot) -> bytes:
         return await payloads.fetch(self._connection, Payload(snapshot.bytes, "blob", snapshot.blob.encode()))
 
     async def add(
@@ -62,7 +61,7 @@ class Snapshots:
         async def script(staged: list[Payload]) -> Any:
             stored = StoredSnapshot(**dict(snapshot), blob=staged[0].value.decode())
             return await self._change(
-                replacing, stored.id, stored.model_dump_json(), snapshot.automatic, staged[0]
+                replacing, stored.id, stored.model_dump_json(exclude={"undone"}), snapshot.automatic, staged[0]
             )
 
         reply = await payloads.deliver(self._connection, self._ref, [checkpoint], script, as_blobs=True)

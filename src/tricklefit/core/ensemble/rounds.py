@@ -40,7 +40,7 @@ _FULL_SHARE, _LEAST_EFFORT = 0.2, 0.15
 # Forgetting is tried only after a round whose loss was this much worse than it might have been.
 _SUSPICIOUS = 1.25
 _ROWS_AN_INPUT = 4096
-LATEST_ROWS = 256
+_LATEST_ROWS = 256
 """Those that a model with `time` keeps even if no learner replays rows."""
 
 
@@ -64,7 +64,7 @@ class Ensemble:
         )
         # Keys keep what is particular to them, so the rows need only show what few inputs have in common.
         most_rows = _ROWS_AN_INPUT * len(spec.feature_types) if spec.per else MOST_ROWS
-        most_rows = most_rows if any(one.replays for one in learners) else LATEST_ROWS
+        most_rows = most_rows if any(one.replays for one in learners) else _LATEST_ROWS
         self.memory = RowMemory(state, width, sparse, memory_bytes, most_rows)
         self.remembers = memory_bytes > 0
         self._clock = state.add("rounds.clock", np.array([0, self.round_end(0), 0], np.int64))
@@ -148,6 +148,7 @@ class Ensemble:
         rows = samples - int(clock[START])
         self.memory.trim()
         ended = Round(self.memory, rows, max(self.blend.age, 1), 1.0, np.random.default_rng(samples), last)
+        ended = ended._replace(new_inputs=self._added_inputs_doubled(rows))
         if self._old_rows_do_harm(ended):
             forgetting.thin_out(self.memory, max(rows, forgetting.FEWEST_ROWS))
             self.blend.restart(len(self.memory))
@@ -168,6 +169,14 @@ class Ensemble:
                 clock[MEASURE_AT] = samples + min(samples // 2, 20 * LONGEST_ROUND)
             self.intervals.end_round(ended, self.blend.usual_error)
         clock[START], clock[END] = samples, self.round_end(samples)
+
+    def _added_inputs_doubled(self, rows: int) -> bool:
+        if not (len(self._features.added) and rows):
+            return False
+        filled = self.memory.filled(self._features)[:, self._features.added]
+        now, before = filled.sum(axis=0), filled[:-rows].sum(axis=0)
+        doubled = np.frexp(now)[1] > np.frexp(before)[1]
+        return bool(np.any(doubled & (now >= _FEWEST_ROWS) & (before < MOST_ROWS // 2)))
 
     def _old_rows_do_harm(self, ended: Round) -> bool:
         replaying = [learner.rule.replays for learner in self._learners]

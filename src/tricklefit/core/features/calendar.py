@@ -29,7 +29,7 @@ def _write_waves(phase: float, out: Vector) -> None:
     first_sine = sine = math.sin(2 * math.pi * phase)
     first_cosine = cosine = math.cos(2 * math.pi * phase)
     for wave in range(len(out) // 2):
-        # Rounded, so that a wave which is 0 at every reading stays constant, and is not scaled up from its noise.
+        # Rounded, so that a wave which is 0 at every reading stays constant, and no tree splits on its noise.
         out[2 * wave], out[2 * wave + 1] = sine + 4096.0 - 4096.0, cosine + 4096.0 - 4096.0
         sine, cosine = sine * first_cosine + cosine * first_sine, cosine * first_cosine - sine * first_sine
 

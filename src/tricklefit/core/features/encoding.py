@@ -28,7 +28,8 @@ LONGEST_WORD_GRAM = 2
 SHORTEST_CHAR_GRAM, LONGEST_CHAR_GRAM = 3, 5
 GRAMS_PER_BYTE = 4
 NAME_BYTES_PER_BYTE = 16
-FEATURES, NAME_BYTES, BUDGET_LEFT, FEATURE_COST, PASSED_OVER, GENERATION = range(6)
+# SPELLED_AFTER is how many samples must have had a piece of text before its spelling is kept; 0 to count none.
+FEATURES, NAMES, NAME_BYTES, BUDGET_LEFT, FEATURE_COST, PASSED_OVER, GENERATION, SPELLED_AFTER = range(8)
 GENERATIONS_A_DOUBLING = 8
 
 _SPACE = 0x20
@@ -41,6 +42,9 @@ class Lexicon(NamedTuple):
 
     keys: Hashes
     sources: Indices
+    spellings: Indices
+    """Each feature's place in `name_ends` or, while it has none, minus the number of samples that have had it."""
+    changed_spellings: Bytes
     name_ends: Indices
     names: Bytes
     last_used: Bytes
@@ -123,22 +127,38 @@ def index_features(lexicon: Lexicon, first: int) -> None:
 
 
 @inline
+def _count_or_spell(lexicon: Lexicon, feature: int, source: int, name: InputBytes) -> None:
+    sizes, samples = lexicon.sizes, -lexicon.spellings[feature]
+    due = source % KINDS in (CATEGORY, CROSS) or 0 < sizes[SPELLED_AFTER] <= samples + 1
+    mark(lexicon.changed_spellings, feature)
+    if not (due and len(name) <= sizes[BUDGET_LEFT]):
+        lexicon.spellings[feature] = -max(min(samples + 1, max(sizes[SPELLED_AFTER], samples)), 1)
+        return
+    for place in range(len(name)):
+        lexicon.names[sizes[NAME_BYTES] + place] = name[place]
+    sizes[NAME_BYTES] += len(name)
+    sizes[BUDGET_LEFT] -= len(name)
+    lexicon.spellings[feature], lexicon.name_ends[sizes[NAMES]] = sizes[NAMES], sizes[NAME_BYTES]
+    sizes[NAMES] += 1
+
+
+@inline
 def _feature(lexicon: Lexicon, key: np.uint64, source: int, name: InputBytes, grow: bool) -> int:
     """The feature's number, or -1 if it is unknown and stays so."""
     slot, sizes = _slot(lexicon, key), lexicon.sizes
-    if grow and not lexicon.slots[slot]:
+    is_new = grow and not lexicon.slots[slot]
+    if is_new:
         if sizes[BUDGET_LEFT] < sizes[FEATURE_COST] + len(name):
             sizes[PASSED_OVER] = 1
             return -1
         feature = sizes[FEATURES]
-        for place in range(len(name)):
-            lexicon.names[sizes[NAME_BYTES] + place] = name[place]
         sizes[FEATURES] += 1
-        sizes[NAME_BYTES] += len(name)
-        sizes[BUDGET_LEFT] -= sizes[FEATURE_COST] + len(name)
+        sizes[BUDGET_LEFT] -= sizes[FEATURE_COST]
         lexicon.keys[feature], lexicon.sources[feature] = key, source
-        lexicon.name_ends[feature], lexicon.slots[slot] = sizes[NAME_BYTES], feature + 1
+        lexicon.spellings[feature], lexicon.slots[slot] = 0, feature + 1
     found: int = lexicon.slots[slot] - 1
+    if is_new or (grow and lexicon.spellings[found] < 0):
+        _count_or_spell(lexicon, found, source, name)
     if grow and lexicon.last_used[found] != sizes[GENERATION]:
         lexicon.last_used[found] = sizes[GENERATION]
         mark(lexicon.changed, found)

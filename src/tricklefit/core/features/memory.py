@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tricklefit.batch import Floats
 from tricklefit.core.features.encoding import Encoded
-from tricklefit.core.features.stage import Rows
+from tricklefit.core.features.stage import FeatureStage, Rows
 from tricklefit.core.features.vocabulary import NO_FEATURES
 from tricklefit.core.state import State, require, within
 from tricklefit.core.tasks import MULTICLASS, Task
@@ -72,6 +72,13 @@ class RowMemory:
         return self.raw[chosen], Encoded(
             starts, self._ids.data[places], self._values.data[places].astype(np.float64)
         )
+
+    def filled(self, features: FeatureStage) -> NDArray[np.bool]:
+        """(rows, inputs): which row has a value for which input."""
+        filled, sparse = np.zeros((len(self), len(features.inputs)), bool), self.sparse
+        filled[:, : features.width] = ~np.isnan(self.raw)
+        filled[sparse.owners(), features.width + features.vocabulary.inputs_of(sparse.ids)] = True
+        return filled
 
     def add(self, rows: Rows, targets: Floats, weights: Floats) -> None:
         """Rows that find no room are passed over, until `trim` makes some."""

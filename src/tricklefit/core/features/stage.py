@@ -1,6 +1,6 @@
 """A model's feature stage, which turns a batch into the rows that its learners see."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,13 +31,14 @@ class FeatureStage:
         spec: ModelSpec,
         columns: Columns,
         input_ids: Mapping[str, int],
+        cross_ids: Sequence[int],
         vocabulary_bytes: int,
         *,
         freezes: bool,
     ) -> None:
         self.calendar = Calendar(columns)
         self.width, self._has_strings = len(self.calendar.names), bool(columns.strings)
-        self.vocabulary = Vocabulary(state, columns, spec.crosses, input_ids, vocabulary_bytes)
+        self.vocabulary = Vocabulary(state, columns, spec.crosses, cross_ids, input_ids, vocabulary_bytes)
         exact = spec.task == "regression"
         self.scaler = (
             Scaler(state, self.width, len(self.calendar.plain), exact=exact, freezes=freezes)
@@ -48,6 +49,8 @@ class FeatureStage:
         """Numbers and the parts of datetimes, then categories and texts, then crosses."""
         self.whole_inputs = list(dict.fromkeys(self.calendar.owners)) + self.vocabulary.inputs
         """The same, with each datetime as one."""
+        self.added = np.flatnonzero([name in columns.optional for name in self.calendar.owners + columns.strings])
+        """The places in `inputs` of those that the model has not had from the start."""
 
     def as_wholes(self, by_input: Floats) -> Floats:
         """Adds up the parts of each datetime, along the last axis."""
@@ -67,9 +70,9 @@ class FeatureStage:
     def rows_from(self, raw: Floats, sparse: Encoded) -> Rows:
         return Rows(raw, self.scaler.transform(raw) if self.scaler else raw, sparse)
 
-    def take_in(self, batch: Batch) -> Rows:
+    def take_in(self, batch: Batch, *, again: bool = False) -> Rows:
         """New values join the vocabulary. The numbers are left for `standardise` to fill in."""
-        sparse = self.vocabulary.encode(batch, grow=True) if self._has_strings else NO_FEATURES
+        sparse = self.vocabulary.encode(batch, grow=True, again=again) if self._has_strings else NO_FEATURES
         raw = self.calendar.expand(batch.numbers)
         return Rows(raw, np.empty(raw.shape) if self.scaler else raw, sparse)
 

@@ -1,7 +1,5 @@
 """The stored counts, and the metrics that are read from them."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tricklefit.batch import Floats
@@ -12,7 +10,6 @@ from tricklefit.core.metrics.verdict import verdict_on
 from tricklefit.core.state import State, require, within
 from tricklefit.core.tasks import MULTICLASS, REGRESSION, Task
 from tricklefit.replies import CurvePoint, DriftEvent, Metrics, Scores, ScoreSummary
-from tricklefit.values import Label
 
 NO_KEYS = np.empty(0)
 
@@ -49,6 +46,23 @@ class Scoreboard:
         if new := classes - self._confusion.size:
             self._confusion.replace(np.pad(self._confusion.used, (0, new)))
             self._support.grow(classes)
+
+    def merge_classes(self) -> None:
+        """What was counted for a class that has merged goes to its leader."""
+        confusion, support, recent = self._confusion.used, self._support.used, self._recent.used
+        for output, leader in self._task.absorbed.items():
+            if leader >= 0:
+                for counts in (support, confusion, confusion[:, 1:].T):
+                    counts[leader] += counts[output]
+                    counts[output] = 0
+                labels = recent[:, : tally.CHOSEN + 1]
+                labels[labels == output] = leader
+
+    @property
+    def labels_repeat(self) -> bool:
+        """Whether the last label has lately been a clearly better guess than the mean or the commonest class."""
+        leads = self._recent.used[:, tally.NAIVE_LOSS] - self._recent.used[:, tally.LAST_LABEL_LOSS]
+        return len(leads) > 1 and bool(leads.mean() > 2 * leads.std() / np.sqrt(len(leads)))
 
     def count(self, targets: Floats, chosen: Floats, scores: Floats, own_last: Floats = NO_KEYS) -> None:
         """There is at least one row. `own_last` is the last label of each one's key."""
@@ -96,15 +110,15 @@ class Scoreboard:
             ),
         )
 
-    def _recent_scores(self, classes: Sequence[Label] | None = None) -> Scores:
-        recent = read.of_rows(self._recent.used, self._task, classes)
+    def _recent_scores(self, *, by_class: bool = False) -> Scores:
+        recent = read.of_rows(self._recent.used, self._task, by_class=by_class)
         if self._next_sample:
             self._next_sample.add_to(recent, lifetime=False)
         return recent
 
-    def metrics(self, classes: Sequence[Label] | None = None) -> Metrics:
-        """With `classes`, also the scores of each and the confusion matrix."""
-        recent, lifetime = self._recent_scores(classes), self.lifetime(classes)
+    def metrics(self, *, by_class: bool = False) -> Metrics:
+        """With `by_class`, also the scores of each and the confusion matrix."""
+        recent, lifetime = self._recent_scores(by_class=by_class), self.lifetime(by_class=by_class)
         verdict = verdict_on(self._recent.used, recent, lambda: lifetime) if self.samples else None
         metrics = Metrics(
             **dict(lifetime),
@@ -117,13 +131,13 @@ class Scoreboard:
             self._next_sample.add_to(metrics, lifetime=True)
         return metrics
 
-    def lifetime(self, classes: Sequence[Label] | None = None) -> Scores:
+    def lifetime(self, *, by_class: bool = False) -> Scores:
         totals = self._totals.data
         scores = read.of_sums(self._curve.data.sum(axis=0), self._regression)
         if scores.samples and self._regression:
             read.add_squared(scores, totals[tally.SQUARED_ERRORS], totals[tally.SPREAD])
         elif scores.samples:
-            read.add_classes(scores, self._confusion.used, classes)
+            read.add_classes(scores, self._confusion.used, self._task, by_class)
             if self._probabilities:
                 read.add_log_loss(scores, totals[tally.LOG_LOSS], self._support.used)
                 read.add_ranks(scores, self._ranks.data, binary=not self._multiclass)

@@ -11,7 +11,6 @@ from tricklefit.batch import Floats
 from tricklefit.core.metrics import tally
 from tricklefit.core.tasks import BINARY, REGRESSION, Task
 from tricklefit.replies import ClassScores, Scores
-from tricklefit.values import Label
 
 _BIN_CHANCES = 1 / (1 + np.exp(tally.AUC_RANGE * (1 - (2 * np.arange(tally.AUC_BINS) + 1) / tally.AUC_BINS)))
 
@@ -35,9 +34,7 @@ def of_sums(sums: Sequence[float] | Floats, regression: bool) -> Scores:
     return scores
 
 
-def of_rows(
-    rows: Floats, task: Task, classes: Sequence[Label] | None = None, weights: Floats | None = None
-) -> Scores:
+def of_rows(rows: Floats, task: Task, *, by_class: bool = False, weights: Floats | None = None) -> Scores:
     """From rows with the columns of `tally`, and weights whose mean is 1."""
     regression, weights = task.kind == REGRESSION, np.ones(len(rows)) if weights is None else weights
     sums, own = weights @ rows, losses(rows, regression)
@@ -54,7 +51,7 @@ def of_rows(
     probabilities, count = rows.shape[1] > tally.AUC_BIN, len(task.classes)
     if probabilities:
         add_log_loss(scores, sums[tally.SAMPLE_LOG_LOSS], np.bincount(targets, weights))
-    add_classes(scores, _counts((count, count + 1), targets, chosen + 1, weights), classes)
+    add_classes(scores, _counts((count, count + 1), targets, chosen + 1, weights), task, by_class)
     if probabilities and task.kind == BINARY:
         bins = rows[:, tally.AUC_BIN].astype(np.intp)
         add_ranks(scores, _counts((2, tally.AUC_BINS), targets, bins, weights), binary=True)
@@ -72,20 +69,22 @@ def add_squared(scores: Scores, squared_errors: float, spread: float) -> None:
     scores.r2 = max(1 - float(squared_errors) / float(spread), -1e300) if spread > 0 else None
 
 
-def add_classes(scores: Scores, confusion: NDArray[Any], classes: Sequence[Label] | None) -> None:
-    decided = confusion[:, 1:]
-    hits, support, predicted = decided.diagonal(), confusion.sum(axis=1), decided.sum(axis=0)
+def add_classes(scores: Scores, confusion: NDArray[Any], task: Task, by_class: bool) -> None:
+    decided, support, classes = confusion[:, 1:], confusion.sum(axis=1), task.present
+    if task.absorbed:
+        decided, support = decided[np.ix_(list(classes), list(classes))], support[list(classes)]
+    hits, predicted = decided.diagonal(), decided.sum(axis=0)
     precision, recall, f1 = (
         hits / np.maximum(total, 1e-300) for total in (predicted, support, (support + predicted) / 2)
     )
     scores.macro_f1 = float(f1.sum() / max(np.count_nonzero(support + predicted), 1))
-    if classes is not None:
+    if by_class:
         scores.confusion = decided.round().astype(np.int64).tolist()
         scores.per_class = [
             ClassScores(
                 label=label, support=round(support[k]), precision=precision[k], recall=recall[k], f1=f1[k]
             )
-            for k, label in enumerate(classes)
+            for k, label in enumerate(classes.values())
         ]
 
 

@@ -74,7 +74,7 @@ class Keys:
         if spec.per is not None:
             own_column = Columns(spec.model_copy(update={"features": {spec.per: "category"}}))
             self._place = columns.places[spec.per]
-            self.vocabulary = Vocabulary(state, own_column, [], {spec.per: 0}, budget, "keys")
+            self.vocabulary = Vocabulary(state, own_column, [], [], {spec.per: 0}, budget, "keys")
         self._scores = self.add_table("keys.scores", FROZEN_LABEL + 1)
 
     def __len__(self) -> int:

@@ -73,13 +73,13 @@ class Panel:
         self._hides_keys = bool(spec.per) and task.kind != MULTICLASS
         self._hides_keys &= not any(spec.per in cross for cross in spec.crosses)
         plain = self._features.calendar.plain
-        self._sloped = [place for place, name in enumerate(plain) if name != spec.time][:MOST_SLOPES]
+        self.sloped = [place for place, name in enumerate(plain) if name != spec.time][:MOST_SLOPES]
         self._other_numbers = [place for place, name in enumerate(columns.numbers) if name != spec.time]
         self._other_strings = [place for place, name in enumerate(columns.strings) if name != spec.per]
         self.effects = self.forecaster = None
         if spec.per and task.kind != MULTICLASS:
             self.effects = Effects(
-                state, self.keys, self._sloped, binary=task.kind == BINARY, drifts=not spec.time
+                state, self.keys, self.sloped, binary=task.kind == BINARY, drifts=not spec.time
             )
         if spec.time:
             has_inputs = bool(self._other_numbers or self._other_strings)
@@ -232,7 +232,7 @@ class Panel:
         """The input of each column of `Served.key_parts`."""
         plain = self._features.calendar.plain
         return (
-            [self._spec.per, *(plain[place] for place in self._sloped)]
+            [self._spec.per, *(plain[place] for place in self.sloped)]
             if self.effects and self._spec.per
             else []
         )

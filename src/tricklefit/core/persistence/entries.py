@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tricklefit.batch import Batch
+from tricklefit.batch import Batch, Layout
 from tricklefit.core.persistence.narrowing import Narrowed, narrow
 from tricklefit.core.persistence.packing import pack, unpack
+from tricklefit.schema import ModelChange, ModelSpec
 
-ENTRY_VERSION = 1
-"""Apart from that of state, so that a change to a model leaves the queue readable by older processes."""
+ENTRY_VERSION = 2
+"""Apart from that of state. An entry that version 1 can hold is written as that, so that older workers read it."""
 _BATCH_ARRAYS = ("numbers", "lengths", "chars", "targets", "weights", "served")
 
 
@@ -31,9 +32,22 @@ class ChangeParams:
 class Restore:
     checkpoint: bytes | None
     """The snapshot itself, so that it cannot be pruned while it waits; None for a reset."""
+    taken_at: int = -1
+    """The snapshot's position."""
 
 
-Entry = Batch | Fit | ChangeParams | Restore
+@dataclass
+class Challenge:
+    spec: ModelSpec | None
+    """None removes the challenger."""
+
+
+@dataclass
+class Promote:
+    pass
+
+
+Entry = Batch | Fit | ChangeParams | Restore | ModelChange | Challenge | Promote
 
 
 def encode(entry: Entry) -> bytes:
@@ -44,11 +58,16 @@ def encode(entry: Entry) -> bytes:
             options = [entry.max_epochs, entry.tolerance, entry.trace]
             return _pack_batch({"kind": "fit", "options": options}, batch)
         case ChangeParams(params):
-            return pack(ENTRY_VERSION, {"kind": "params", "params": params}, {})
-        case Restore(checkpoint):
-            return pack(
-                ENTRY_VERSION, {"kind": "restore"}, {"checkpoint": np.frombuffer(checkpoint or b"", np.uint8)}
-            )
+            return pack(1, {"kind": "params", "params": params}, {})
+        case Restore(checkpoint, taken_at):
+            arrays = {"checkpoint": np.frombuffer(checkpoint or b"", np.uint8)}
+            return pack(2, {"kind": "restore", "taken_at": taken_at}, arrays)
+        case ModelChange():
+            return pack(2, {"kind": "change", "change": entry.model_dump()}, {})
+        case Challenge(spec):
+            return pack(2, {"kind": "challenge", "spec": spec and spec.model_dump()}, {})
+        case Promote():
+            return pack(2, {"kind": "promote"}, {})
 
 
 def _pack_batch(header: dict[str, Any], batch: Batch) -> bytes:
@@ -56,16 +75,29 @@ def _pack_batch(header: dict[str, Any], batch: Batch) -> bytes:
     if narrowed := narrow(batch.numbers):
         del arrays["numbers"]
         arrays |= narrowed._asdict()
-    return pack(ENTRY_VERSION, header | {"labels": batch.labels}, arrays)
+    if batch.layout and batch.layout.revision:
+        return pack(2, header | {"labels": batch.labels, "layout": list(batch.layout)}, arrays)
+    return pack(1, header | {"labels": batch.labels}, arrays)
 
 
-def decode(packed: bytes) -> Entry:
+def decode(packed: bytes, first_layout: Layout | None = None) -> Entry:
+    """A batch that names no layout has the one that its model was created with."""
     _, header, arrays = unpack(packed, ENTRY_VERSION)
-    if header["kind"] == "params":
-        return ChangeParams(header["params"])
-    if header["kind"] == "restore":
-        return Restore(arrays["checkpoint"].tobytes() or None)
+    match header["kind"]:
+        case "params":
+            return ChangeParams(header["params"])
+        case "restore":
+            return Restore(arrays["checkpoint"].tobytes() or None, header.get("taken_at", -1))
+        case "change":
+            return ModelChange.model_validate(header["change"])
+        case "challenge":
+            return Challenge(header["spec"] and ModelSpec.from_stored(header["spec"]))
+        case "promote":
+            return Promote()
     if "numbers" not in arrays:
         arrays["numbers"] = Narrowed(*map(arrays.pop, Narrowed._fields)).widened()
-    batch = Batch(labels=header["labels"], **arrays)
+    batch = Batch(labels=header["labels"], layout=first_layout, **arrays)
+    if "layout" in header:
+        revision, numbers, strings, *rest = header["layout"]
+        batch.layout = Layout(revision, list(map(tuple, numbers)), list(map(tuple, strings)), *rest)
     return Fit(batch, *header["options"]) if header["kind"] == "fit" else batch

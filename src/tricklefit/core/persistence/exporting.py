@@ -28,13 +28,13 @@ _MOST_ARRAYS = 200
 
 class _Header(BaseModel):
     spec: ModelSpec
-    classes: list[LabelValue]
+    classes: list[LabelValue | None]
     blueprint: Any = None
 
 
 def export_model(model: Model) -> bytes:
     text = orjson.dumps({"format": _FORMAT, "version": STATE_VERSION} | header_of(model))
-    arrays: dict[str, Any] = {_STATE + name: array for name, array in model.state.arrays().items()}
+    arrays: dict[str, Any] = {_STATE + name: array for name, array in model.state.arrays(own=True).items()}
     if model.plan.linear:
         arrays["weights"], arrays["bias"] = dense_weights(model)
     file = io.BytesIO()

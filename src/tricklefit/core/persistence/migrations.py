@@ -22,18 +22,20 @@ def from_version_1(header: Header, old: Arrays) -> tuple[Header, Arrays]:
     spec, arrays = ModelSpec.from_stored(header["spec"]), dict(old)
     arrays["vocabulary.counters"] = np.append(arrays.pop("vocabulary.full"), 0)
     arrays["vocabulary.last_used"] = np.zeros(len(arrays["vocabulary.keys"]), np.uint8)
+    arrays["vocabulary.spellings"] = np.arange(len(arrays["vocabulary.keys"]), dtype=np.int32)
     for name in [name for name in arrays if name.endswith(".notes")]:
         arrays[name.removesuffix("notes") + "statistics"] = arrays.pop(name)
     kinds = spec.feature_types
     ids = {name: place for place, name in enumerate(sorted(kinds, key=lambda name: kinds[name] == "number"))}
+    inputs = {"input_ids": ids, "cross_ids": list(range(len(spec.crosses)))}
     if spec.rule == "auto":
-        learners = _upgrade_blend(spec, ids, header["classes"], arrays)
+        learners = _upgrade_blend(spec, inputs, header["classes"], arrays)
     else:
         learners, arrays["samples"] = {"learner": {"rule": spec.rule}}, arrays["learner.counters"][[_SAMPLES]]
-    return header | {"blueprint": {"learners": learners, "input_ids": ids}}, arrays
+    return header | {"blueprint": inputs | {"learners": learners}}, arrays
 
 
-def _upgrade_blend(spec: ModelSpec, ids: dict[str, int], classes: list[Any], arrays: Arrays) -> Header:
+def _upgrade_blend(spec: ModelSpec, inputs: Header, classes: list[Any], arrays: Arrays) -> Header:
     """Changes `arrays`, and returns the learners. It serves the same scores, through the same learners."""
     learners, standings = _candidates_of_version_1(spec), arrays.pop("blend.standings")
     require(len(standings) == len(learners), "the size of the blend")
@@ -58,7 +60,7 @@ def _upgrade_blend(spec: ModelSpec, ids: dict[str, int], classes: list[Any], arr
     arrays["samples"] = np.array([samples])
 
     # What version 1 did not have starts as in a new model, and is then told what the old one knew.
-    blueprint = Blueprint.parse(spec, {"learners": learners, "input_ids": ids})
+    blueprint = Blueprint.parse(spec, inputs | {"learners": learners})
     blank = Model(spec, blueprint)
     assert blank.ensemble is not None
     if blank.task.classes_grow:

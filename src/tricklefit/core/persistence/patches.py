@@ -9,6 +9,7 @@ from tricklefit.core.persistence.packing import pack, unpack
 from tricklefit.core.specs import Blueprint
 from tricklefit.core.state import Arrays, State
 from tricklefit.errors import Damaged
+from tricklefit.replies import RestoreMark
 from tricklefit.schema import ModelSpec
 
 STATE_VERSION = 2
@@ -18,13 +19,27 @@ STATE_VERSION = 2
 def header_of(model: Model) -> dict[str, Any]:
     return {
         "spec": model.spec.model_dump(),
-        "classes": model.classes,
+        "classes": model.task.classes,
         "blueprint": model.plan.blueprint.dump(),
     }
 
 
 def checkpoint(model: Model) -> bytes:
-    return pack(STATE_VERSION, header_of(model) | {"lineage": model.lineage}, model.state.arrays())
+    header = header_of(model) | {
+        "lineage": model.lineage,
+        "restores": [mark.model_dump() for mark in model.restores],
+        "challenger": model.challenger and header_of(model.challenger.model),
+    }
+    return pack(STATE_VERSION, header, model.state.arrays())
+
+
+def _folder(arrays: Arrays, name: str) -> Arrays:
+    """The arrays that `State.include` put under this name; for an empty one, the others."""
+    return {key.rpartition("/")[2]: array for key, array in arrays.items() if key.rpartition("/")[0] == name}
+
+
+def _models(model: Model) -> list[Model]:
+    return [model, model.challenger.model] if model.challenger else [model]
 
 
 def open_model(version: int, header: dict[str, Any], arrays: Arrays) -> Model:
@@ -36,8 +51,11 @@ def open_model(version: int, header: dict[str, Any], arrays: Arrays) -> Model:
         except (LookupError, ValueError, ArithmeticError) as error:
             raise Damaged(f"the model's state does not have the form of version 1: {error!r}") from None
     spec = ModelSpec.from_stored(header["spec"])
-    model = Model.from_arrays(spec, Blueprint.parse(spec, header["blueprint"]), header["classes"], arrays)
+    model = Model.from_arrays(spec, Blueprint.parse(spec, header["blueprint"]), header["classes"], _folder(arrays, ""))
     model.lineage = header.get("lineage", 0)
+    model.restores = list(map(RestoreMark.model_validate, header.get("restores", ())))
+    if challenger := header.get("challenger"):
+        model.set_challenger(open_model(version, challenger, _folder(arrays, "challenger")), _folder(arrays, "comparison"))
     model.old_form = stored if version < STATE_VERSION else None
     return model
 
@@ -58,12 +76,12 @@ class Changes:
 
     def mark_saved(self) -> None:
         self.model.state.mark_saved()
-        self._classes, self._plan = len(self.model.classes), self.model.plan
+        self._classes, self._plan = [len(one.task.classes) for one in _models(self.model)], self.model.plan
 
     def patch(self) -> bytes:
         model = self.model
         header = {
-            "new_classes": model.classes[self._classes :],
+            "new_classes": [one.task.classes[known:] for one, known in zip(_models(model), self._classes, strict=True)],
             "params": None if model.plan is self._plan else model.spec.params,
         }
         return pack(STATE_VERSION, header, model.state.changes())
@@ -75,8 +93,9 @@ def apply_patches(model: Model, packed: Sequence[bytes]) -> Model:
     if model.old_form and patches:
         return _patched_in_old_form(*model.old_form, patches)
     for header, arrays in patches:
-        if header["new_classes"]:
-            model.task.set_classes(model.classes + header["new_classes"])
+        for one, new_classes in zip(_models(model), header["new_classes"], strict=True):
+            if new_classes:
+                one.task.set_classes(one.task.classes + new_classes)
         if header["params"] is not None:
             model.change_params(header["params"])
         model.state.apply(arrays)

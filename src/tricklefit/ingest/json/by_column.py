@@ -32,7 +32,7 @@ _SPARE_PARSERS: deque[simdjson.Parser] = deque(maxlen=2)
 
 def read_matrix(text: bytes, columns: Columns, targets: Targets | None = None) -> Batch | None:
     """Rows of numbers, with no Python object for each: `[[...], ...]`, or that as `x` beside a list `y`."""
-    if columns.strings or columns.datetimes:
+    if columns.strings or columns.datetimes or not columns.takes_plain_lists:
         return None
     try:
         parser = _SPARE_PARSERS.pop()
@@ -89,7 +89,8 @@ def _matrix(document: Any, text: bytes, columns: Columns, targets: Targets | Non
     brackets = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("["))
     if brackets != rows + (2 if targets else 1) or list(map(len, x)) != [width] * rows:
         return None
-    batch = Batch(_marked(numbers.reshape(rows, width), columns), np.empty((rows, 0), np.int32), NO_CHARS)
+    numbers = _marked(numbers.reshape(rows, width), columns)
+    batch = Batch(numbers, np.empty((rows, 0), np.int32), NO_CHARS, layout=columns.layout)
     if targets:
         if len(labels := document["y"].as_list()) != rows:
             return None
@@ -101,9 +102,9 @@ def _features(rows: Sequence[Any], columns: Columns) -> Batch:
     types, shapes = columns.types, set(map(type, rows))
     if shapes == {dict} and is_sparse(sum(map(len, rows)) / len(rows), columns):
         raise ValueError("most cells are absent, so row by row is quicker")
-    if shapes == {dict} and types.keys() >= set(chain.from_iterable(rows)):
+    if shapes == {dict} and types.keys() >= set(chain.from_iterable(rows)) - columns.dropped:
         values = [row.get(name) for row in rows for name in types]
-    elif shapes == {list} and set(map(len, rows)) == {len(types)}:
+    elif shapes == {list} and set(map(len, rows)) == {len(types)} and columns.takes_plain_lists:
         values = list(chain.from_iterable(rows))
     else:
         raise ValueError("a row has other features than the model")
@@ -120,7 +121,7 @@ def _features(rows: Sequence[Any], columns: Columns) -> Batch:
     numbers = _marked(_floats(values).reshape(len(rows), len(columns.numbers)), columns)
     for name, seconds in dates.items():
         numbers[:, columns.places[name]] = seconds
-    return Batch(numbers, lengths, chars)
+    return Batch(numbers, lengths, chars, layout=columns.layout)
 
 
 def _seconds(values: list[Any], columns: Columns) -> Floats:

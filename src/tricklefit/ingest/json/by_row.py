@@ -129,7 +129,7 @@ class RowCollector:
         rows, columns = self._rows, self.columns
         numbers = np.ndarray((rows, len(columns.numbers)), np.float64, self._numbers)
         lengths = np.ndarray((rows, len(columns.strings)), np.int32, self._lengths)
-        batch = Batch(numbers, lengths, np.frombuffer(self._chars, np.uint8))
+        batch = Batch(numbers, lengths, np.frombuffer(self._chars, np.uint8), layout=columns.layout)
         if self.targets:
             batch.targets, batch.labels = np.frombuffer(self._codes), self.targets.labels
         if self._weights:
@@ -185,19 +185,20 @@ class RowCollector:
     def _add_features(self, x: Any, finite: bool) -> None:
         columns = self.columns
         types = columns.types
+        if type(x) is list and not (len(x) == len(types) and columns.takes_plain_lists):
+            x = dict(zip(columns.names_for(len(x)), x, strict=True))
         if type(x) is dict:
             if not x.keys() <= types.keys():
-                name = min(x.keys() - types.keys())[: limits.NAME_CHARS]
-                detail = f"the model has no such feature; it has {shown(list(types)[:20], 200)}"
-                raise Invalid(detail, code="unknown_feature").at(field=name)
+                if unknown := x.keys() - types.keys() - columns.dropped:
+                    detail = f"the model has no such feature; it has {shown(list(types)[:20], 200)}"
+                    raise Invalid(detail, code="unknown_feature").at(field=min(unknown)[: limits.NAME_CHARS])
+                x = {name: value for name, value in x.items() if name in types}
             if is_sparse(len(x), columns):
                 return self._add_values(x.items())
             x = list(map(x.get, types))
         elif type(x) is not list:
             detail = f"expected the features as a list or an object, got {shown(x)}"
             raise Invalid(detail, code="wrong_type").at(field="x")
-        elif len(x) != len(types):
-            raise Invalid(f"expected {len(types)} values, got {len(x)}", code="wrong_width").at(field="x")
         if finite and not (columns.strings or columns.datetimes or columns.missing_numbers):
             try:
                 return self._numbers.fromlist(x)

@@ -75,7 +75,7 @@ def read_table(
     textual = [*columns.strings, *_given(id_column, None if columns.regression else target)]
 
     source = open_table(body, media_type, options, numeric + textual + columns.datetimes)
-    absent = absent_inputs(source.names, columns) if target is None else []
+    absent = absent_inputs(source.names, columns, labelled=target is not None)
     places = _places(source.names, columns, absent, _given(target, weight, id_column), target)
     dated = [places[name] for name in columns.datetimes if name in places]
     clocks = clock_places(source.names, source.types, dated, places.get(target or ""))
@@ -123,7 +123,7 @@ def read_table(
     lengths, chars = read_strings(cells, table.num_rows, columns, faults)
     readings = readings_of(dates, options.date_order)
     numbers = reader.features(table.num_rows, {date.name: date.seconds(readings, faults) for date in dates})
-    parsed = ParsedTable(Batch(numbers, lengths, chars, values), absent_columns=absent)
+    parsed = ParsedTable(Batch(numbers, lengths, chars, values, layout=columns.layout), absent_columns=absent)
     if id_column is not None:
         ids, codes = map_distinct(cells[id_column], prediction_id, "", faults.reporter(id_column))
         parsed.ids = [ids[code] for code in codes[faults.good_rows()].tolist()]
@@ -145,20 +145,27 @@ def read_table(
     return parsed
 
 
-def absent_inputs(header: Sequence[str], columns: Columns) -> list[str]:
-    """A table to forecast may have none of the features but `time` and `per`. Then the others are missing."""
-    if columns.time is None:
+def absent_inputs(header: Sequence[str], columns: Columns, *, labelled: bool = False) -> list[str]:
+    """The features that a table may lack, and does. They count as missing.
+
+    Those are the ones added since the model was made or, in a table to forecast, all but `time` and `per` at once.
+    """
+    forecasts = columns.time is not None and not labelled
+    if not (forecasts or columns.optional):
         return []
     names = set(map(folded, header))
     others = [name for name in columns.types if name not in (columns.time, columns.per)]
     is_bare = len(header) == len(columns.types) and is_headerless(header)
-    return others if not is_bare and names.isdisjoint(map(folded, others)) else []
+    if forecasts and not is_bare and names.isdisjoint(map(folded, others)):
+        return others
+    return [name for name in others if name in columns.optional and folded(name) not in names]
 
 
 def _places(
     header: list[str], columns: Columns, absent: list[str], others: list[str], target: str | None
 ) -> dict[str, int]:
-    features = list(filter(None, [columns.time, columns.per]) if absent else columns.types)
+    lacking = set(absent)
+    features = [name for name in columns.types if name not in lacking]
     is_bare = not others and len(header) == len(features) and is_headerless(header)
     if is_bare and all(map(NUMBERED.fullmatch, features)):
         # The rows of a file without a header, less the label and whatever else the model does not use.

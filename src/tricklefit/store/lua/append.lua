@@ -9,7 +9,7 @@ local writes, keyed, settles = {}, 0, false
 for place = 1, take_number() do
   writes[place] = {
     number = take_number(), last = take_number(), key = take(), previous = take(), digest = take(),
-    statuses = take(), labels = take_list(), settles = take_list(2),
+    statuses = take(), labels = take_list(), settles = take_list(2), amends = take_list(3),
   }
   if writes[place].key ~= '' then keyed = keyed + 1 end
   settles = settles or #writes[place].settles > 0
@@ -20,6 +20,10 @@ for place = 1, take_number() do
   entries[place].positions, entries[place].samples = take_number(), take_number()
   bytes = bytes + entries[place].bytes
 end
+-- For a command, the revision that it was checked against and any next one. For labels, how to keep what is brief.
+local checked_against, next_revision = unpack(take_list())
+local early_milliseconds, labelled_milliseconds, brief_budget = unpack(take_list())
+bytes = bytes + #(next_revision or '')
 -- Only a write from a source has more arguments; see sources.py.
 local source = take()
 
@@ -47,6 +51,10 @@ local function objection(write)
   for place = 1, #write.settles, 2 do
     if not redis.call('ZSCORE', deadlines, write.settles[place]) then return 'settled' end
   end
+  -- An amendment corrects an id's outcome or, where it had none, holds a label until its prediction comes.
+  for place = 1, #write.amends, 3 do
+    if (redis.call('HGET', ids, write.amends[place]) or '') ~= write.amends[place + 1] then return 'settled' end
+  end
   local added = {}
   for _, label in ipairs(write.labels) do
     if not new_classes[label] and (restores or redis.call('SISMEMBER', classes, label) == 0) then
@@ -66,6 +74,10 @@ local halted = get('paused') and 'paused' or get('damage') and 'damaged' or ''
 if #verdicts > 0 then
   touch()
   return refuse({ verdicts, 0, halted }, unpack(entries))
+end
+
+if checked_against and tonumber(checked_against) ~= get_number('revision') then
+  return refuse('outdated', unpack(entries))
 end
 
 local backlog = get_number('backlog_bytes')
@@ -98,10 +110,16 @@ if restores then
   redis.call('HSET', meta, 'restore_at', whole(tail))
   redis.call('DEL', classes)
 end
+if next_revision then
+  redis.call('HSET', model_key('revisions'), whole(checked_against + 1), next_revision)
+  redis.call('HSET', meta, 'revision', whole(checked_against + 1), 'revised_at', whole(tail))
+  announce('revised')
+end
 for label in pairs(new_classes) do redis.call('SADD', classes, label) end
 
 local first_keys = keyed > 0 and redis.call('EXISTS', replay_times) == 0
 local key_bytes, settled_now, expired, freed, id_bytes, outcome_bytes = 0, 0, 0, 0, 0, 0
+local early, labelled, any_matched = {}, {}, settles and redis.call('EXISTS', model_key('matched')) == 1
 for _, write in ipairs(writes) do
   if write.key ~= '' then
     local reply = write.digest .. ' ' .. whole(start + write.last) .. ' ' .. write.statuses
@@ -112,13 +130,29 @@ for _, write in ipairs(writes) do
   end
   for place = 1, #write.settles, 2 do
     local id, outcome = write.settles[place], write.settles[place + 1]
-    settled_now, freed = settled_now + 1, freed + redis.call('HSTRLEN', ids, id)
+    local record = redis.call('HGET', ids, id)
+    settled_now, freed = settled_now + 1, freed + #record
+    labelled[#labelled + 1], labelled[#labelled + 2] = id, record
+    if any_matched then redis.call('HDEL', model_key('matched'), id) end
     id_bytes, outcome_bytes = id_bytes + 2 * #id, outcome_bytes + #outcome
     if outcome == 'E' then expired = expired + 1 end
     redis.call('HSET', ids, id, outcome)
     redis.call('ZREM', deadlines, id)
     redis.call('RPUSH', settled, id)
   end
+  for place = 1, #write.amends, 3 do
+    local id, before, after = unpack(write.amends, place, place + 2)
+    if before == '' then
+      early[#early + 1], early[#early + 2] = id, after
+    else
+      redis.call('HSET', ids, id, after)
+      redis.call('HINCRBY', meta, 'settled_bytes', whole(#after - #before))
+    end
+  end
+end
+if brief_budget then
+  keep_briefly('early', early, tonumber(early_milliseconds), tonumber(brief_budget))
+  keep_briefly('labelled', labelled, tonumber(labelled_milliseconds), tonumber(brief_budget))
 end
 if keyed > 0 then redis.call('HINCRBY', meta, 'replay_bytes', whole(key_bytes)) end
 

@@ -5,7 +5,7 @@ local token, previous_cursor, cursor = take(), take_number(), take_number()
 local learned, freed_bytes, recent, pause = take(), take_number(), take(), take_number()
 local is_checkpoint, patch_cost, patch = take() == '1', take(), take_payload()
 local skips, spent_blobs, fit_result, fit_limit = take_list(2), take_list(), take(), take_number()
-local new_params, summary = take(), take()
+local new_params, summary, rule = take(), take(), take()
 
 if get('owner') ~= token or get_number('cursor') ~= previous_cursor then return refuse('lost', patch) end
 if blob_expired(patch) then return 'expired' end
@@ -14,7 +14,7 @@ local version = get_number('version') + 1
 if is_checkpoint then
   redis.call('UNLINK', state)
   add_patch(version, '', token, whole(cursor), patch)
-  redis.call('HSET', meta, 'checkpoint_bytes', patch.bytes, 'patch_bytes', '0')
+  redis.call('HSET', meta, 'checkpoint_bytes', patch.bytes, 'patch_bytes', '0', 'rule', rule)
   redis.call('HDEL', meta, 'damage')
 else
   add_patch(version, get('stamp'), token, whole(cursor), patch)

@@ -13,6 +13,21 @@ end
 
 local time, replies = now(), {}
 local deadline, earliest = whole(time + wait), first_deadline()
+local early, older_early = model_key('early'), model_key('early:older')
+local any_early, matched = redis.call('EXISTS', early, older_early) > 0, false
+
+-- A label that came first is set aside for the worker, to whom the prediction is then due at once.
+local function has_label(id)
+  local label = any_early and (redis.call('HGET', early, id) or redis.call('HGET', older_early, id))
+  if label then
+    redis.call('HSET', model_key('matched'), id, label)
+    redis.call('HDEL', early, id)
+    redis.call('HDEL', older_early, id)
+    matched = true
+  end
+  return label
+end
+
 local count, bytes, id_bytes = get_number('pending'), get_number('pending_bytes'), get_number('pending_id_bytes')
 -- Labels and expiry are never refused, so what they add beyond other limits is held against new ids.
 budget = budget - math.max(get_number('backlog_bytes') - backlog_limit, 0) - trim_keys(key_budget, 1000)
@@ -35,12 +50,12 @@ for request = 1, take_number() do
   else
     for _, id in ipairs(order) do
       redis.call('HSET', ids, id, fresh[id])
-      redis.call('ZADD', deadlines, deadline, id)
+      redis.call('ZADD', deadlines, has_label(id) and whole(time) or deadline, id)
     end
     count, bytes, id_bytes = count + #order, bytes + fresh_bytes, id_bytes + fresh_id_bytes
     replies[request] = table.concat(statuses)
   end
 end
 redis.call('HSET', meta, 'pending', whole(count), 'pending_bytes', whole(bytes), 'pending_id_bytes', whole(id_bytes))
-if not earliest then wake(time) end
+if matched or not earliest then wake(time) end
 return replies

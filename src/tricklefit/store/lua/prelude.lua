@@ -1,7 +1,6 @@
--- Put before every model's script. Blob keys follow the named ones, and scripts.py defines the limits of keys.
+-- Put before every model's script. Further keys follow the named ones, and scripts.py defines the limits of keys.
 local work, names, meta, spec, queue, state, blobs, classes, replays, replay_times, fits, snapshots,
   ids, deadlines, settled, params, sources = unpack(KEYS, 1, 17)
-local LAST_NAMED_KEY = 17
 -- About what Redis spends on each of these beside its text, in bytes.
 local KEY_OVERHEAD, PENDING_OVERHEAD, SETTLED_OVERHEAD = 200, 200, 100
 local model_id, channel_prefix = ARGV[1], ARGV[2]
@@ -44,6 +43,10 @@ end
 
 local function get_number(field)
   return tonumber(get(field)) or 0
+end
+
+local function model_key(part)
+  return string.sub(meta, 1, -#'meta' - 1) .. part
 end
 
 local function is_gone()
@@ -114,6 +117,25 @@ local function trim_keys(budget, most)
   end
   if dropped > 0 then redis.call('HSET', meta, 'replay_bytes', whole(bytes)) end
   return dropped < most and math.max(bytes + count * KEY_OVERHEAD - budget, 0) or 0
+end
+
+-- Fields that are needed only for a while go into a hash that takes an older one's place when its time or its half of
+-- the budget is up. So each lasts from once to twice `milliseconds` where there is room, and needs nobody to drop it.
+local function keep_briefly(part, fields, milliseconds, budget)
+  local newer, bytes, size = model_key(part), get_number(part .. '_bytes'), 0
+  for place = 1, #fields do size = size + #fields[place] + SETTLED_OVERHEAD / 2 end
+  if size == 0 or size > budget then return end
+  local left = redis.call('PTTL', newer)
+  if left >= 0 and (left < milliseconds or bytes + size > budget / 2) then
+    redis.call('UNLINK', newer .. ':older')
+    redis.call('RENAME', newer, newer .. ':older')
+    left = -1
+  end
+  for place = 1, #fields, 1000 do
+    redis.call('HSET', newer, unpack(fields, place, math.min(place + 999, #fields)))
+  end
+  if left < 0 then redis.call('PEXPIRE', newer, whole(2 * milliseconds)) end
+  redis.call('HSET', meta, part .. '_bytes', whole(size + (left < 0 and 0 or bytes)))
 end
 
 -- The partition's work set says when each model next needs a worker. An idle model is not in it.

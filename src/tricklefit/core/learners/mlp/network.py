@@ -126,7 +126,7 @@ class Network(Learner):
         if ended.age <= facts[CODED_AT] and not ended.last:
             self._forget()
         if ended.effort or self._weights.size:
-            if outputs != self._outputs or not ended.age < min(
+            if ended.new_inputs or outputs != self._outputs or not ended.age < min(
                 _RECODE_GROWTH * facts[CODED_AT], facts[CODED_AT] + len(memory)
             ):
                 self._recode(ended, targets)

@@ -37,7 +37,7 @@ _L2 = 2.0
 _EXTRA_TREES = 1.15
 # In visits of a row: about a third of a second.
 _MOST_WORK = 6e8
-_BEYOND = np.finfo(np.float64).max
+BEYOND = np.finfo(np.float64).max
 _EXPLAINED_ROWS = 256
 
 
@@ -113,7 +113,7 @@ class Forest(Learner):
             for then in facts[[GROWN_AT, REFITTED_AT]].tolist()
         )
         pause = _REFIT_SHARE / max(ended.effort, 0.1)
-        regrow = ended.last or outputs != self._outputs or not 0 < since_growth < _REGROW_SHARE
+        regrow = ended.last or ended.new_inputs or outputs != self._outputs or not 0 < since_growth < _REGROW_SHARE
         if not (regrow or since_refit >= pause):
             return
         regrow = regrow or (since_growth >= 3 * pause and self._has_moved_on(ended))
@@ -155,7 +155,7 @@ class Forest(Learner):
             self._edges.size == self._width or not (count or facts[GROWN_AT]), "the number of binned inputs"
         )
         require(facts[REFITTED_AT] >= facts[GROWN_AT], "the age of the trees")
-        require(np.all(self._edges.used[:, -1] == _BEYOND), "the last bin")
+        require(np.all(self._edges.used[:, -1] == BEYOND), "the last bin")
         require(within(self._splits.used, 0, self._inputs - 1), "a split's input")
         require(not self._masks.used[:, int(math.log2(facts[LEAVES])) :].any(), "the depth of a tree")
         require(
@@ -172,7 +172,7 @@ class Forest(Learner):
     def _has_moved_on(self, ended: Round) -> bool:
         """Whether a number, such as a date, has left the range in which the bins tell its values apart."""
         raw, edges = ended.memory.raw, self._edges.data
-        highest = np.where(edges < _BEYOND, edges, -np.inf).max(axis=1)
+        highest = np.where(edges < BEYOND, edges, -np.inf).max(axis=1)
         earlier, latest = raw[: -ended.rows : len(raw) // 256 + 1], raw[-ended.rows :]
         if not len(earlier):
             return False
@@ -183,7 +183,7 @@ class Forest(Learner):
         )
 
     def _rebin(self, ended: Round, targets: Targets) -> None:
-        edges = np.full((self._width, BINS - 1), _BEYOND)
+        edges = np.full((self._width, BINS - 1), BEYOND)
         for own, values in zip(edges, sorted_columns(ended.memory), strict=True):
             # An edge lies half way between two values. Few distinct values each get a bin.
             steps = np.flatnonzero(values[1:] > values[:-1])
@@ -199,7 +199,7 @@ class Forest(Learner):
         truths, weights = targets.values.take(order, axis=1), targets.weights[order]
         values = np.bincount(self._values.categories.known[:, COLUMN], minlength=self._inputs - self._width)
         counts = np.concatenate(
-            [(self._edges.data < _BEYOND).sum(axis=1) + 2, values.clip(max=BINS - 1) + 1]
+            [(self._edges.data < BEYOND).sum(axis=1) + 2, values.clip(max=BINS - 1) + 1]
         ).astype(np.int32)
         middles = np.full(self._inputs, -1, np.int32)
         middles[: self._width] = np.median(bins[: self._width, :255], axis=1)

@@ -1,0 +1,1 @@
+"""Changes to a live model: its features, its classes and its challenger."""

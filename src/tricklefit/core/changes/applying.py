@@ -1,0 +1,109 @@
+"""Commands that make one model of another. Each returns a new model, and may use up the old one."""
+
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from tricklefit.batch import Batch
+from tricklefit.core import fitting
+from tricklefit.core.changes import revising
+from tricklefit.core.changes.reshaping import reshaped_arrays
+from tricklefit.core.model import Model
+from tricklefit.core.persistence import patches
+from tricklefit.core.persistence.entries import Fit, Restore
+from tricklefit.replies import RestoreMark
+from tricklefit.schema import ModelChange, ModelSpec
+
+_MOST_MARKS = 100
+
+
+def changed(model: Model, change: ModelChange) -> Model:
+    challenger, spec = model.challenger, revising.revised(model.spec, change)
+    blueprint, arrays = model.plan.blueprint, model.state.arrays(own=True)
+    if change.add_features or change.drop_features:
+        taken, dropped = set(blueprint.input_ids.values()), set(change.drop_features)
+        ids = {name: id_ for name, id_ in blueprint.input_ids.items() if name not in dropped}
+        ids |= dict(zip(change.add_features, (id_ for id_ in count() if id_ not in taken), strict=False))
+        crosses = zip(blueprint.cross_ids, model.spec.crosses, strict=True)
+        cross_ids = [id_ for id_, cross in crosses if dropped.isdisjoint(cross)]
+        blueprint = blueprint._replace(input_ids=ids, cross_ids=cross_ids)
+        arrays = reshaped_arrays(model, Model(spec, blueprint))
+    labels = iter(revising.renamed(model.spec, change, [one for one in model.task.classes if one is not None]))
+    classes = [None if one is None else next(labels) for one in model.task.classes]
+
+    result = Model.from_arrays(spec, blueprint, classes, arrays)
+    result.lineage, result.restores = model.lineage, model.restores
+    result.scoreboard.merge_classes()
+    if result.ensemble and change.retire_classes:
+        result.ensemble.memory.keep((result.task.leaders(result.ensemble.memory.targets) >= 0).nonzero()[0])
+    if result.ensemble and change.drop_features:
+        # Trees and a network must learn to do without what they relied on.
+        result.end_round(last=True)
+    if challenger:
+        own = changed(challenger.model, revising.for_challenger(challenger.model.spec, change))
+        result.set_challenger(own, challenger.comparison.state.arrays())
+    return result
+
+
+def challenged(model: Model, spec: ModelSpec | None) -> Model:
+    """With an untrained challenger of this spec in place of any other, or with none."""
+    result = model.copy()
+    result.lineage, result.restores = model.lineage, model.restores
+    if spec:
+        result.set_challenger(Model(spec))
+    return result
+
+
+def promoted(model: Model, position: int) -> Model:
+    if model.challenger is None:
+        raise revising.no_challenger()
+    result = _in_place_of(model.challenger.model, model.spec)
+    result.lineage, result.restores = position, model.restores
+    return result
+
+
+def restored(model: Model, restore: Restore) -> Model:
+    if restore.checkpoint is None:
+        return untrained(model.spec, model.challenger.model.spec if model.challenger else None)
+    return from_snapshot(restore.checkpoint, model.spec)
+
+
+def from_snapshot(checkpoint: bytes, present: ModelSpec) -> Model:
+    """With its own challenger, if it had one."""
+    snapshot = patches.from_checkpoint(checkpoint)
+    result = _in_place_of(snapshot, present)
+    result.restores = snapshot.restores
+    if challenger := snapshot.challenger:
+        own = challenger.model.copy(**{name: getattr(result.spec, name) for name in revising.FOR_CALLERS})
+        result.set_challenger(own, challenger.comparison.state.arrays())
+    return result
+
+
+def mark_restore(model: Model, restore: Restore, position: int) -> None:
+    mark = RestoreMark(
+        samples=model.scoreboard.samples, position=position, undid_after=restore.taken_at, reset=not restore.checkpoint
+    )
+    model.lineage, model.restores = position, [*model.restores, mark][-_MOST_MARKS:]
+
+
+def fit_both(
+    model: Model, job: Fit, slices: Callable[[Batch], Iterable[Batch]]
+) -> Generator[None, None, dict[str, Any]]:
+    """`fitting.fit` for the model and its challenger, each with the epochs that its own rule takes."""
+    if model.challenger:
+        yield from fitting.fit(model.challenger.model, replace(job, trace=False), slices)
+    # A change that was queued meanwhile may have left no weights to trace.
+    traceable = model.plan.linear and not model.plan.columns.strings
+    return (yield from fitting.fit(model, replace(job, trace=job.trace and traceable), slices))
+
+
+def _in_place_of(model: Model, present: ModelSpec) -> Model:
+    return model.copy(**dict(revising.in_place_of(model.spec, present, model.classes)))
+
+
+def untrained(spec: ModelSpec, challenger: ModelSpec | None) -> Model:
+    model = Model(spec)
+    if challenger:
+        model.set_challenger(Model(challenger))
+    return model
