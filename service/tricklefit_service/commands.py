@@ -33,4 +33,6 @@ async def acknowledge_command(
 ) -> Reply:
     if options.wait:
         service.check_room_to_wait()
-    return await service.acknowledge(call, cached, await queue_command(call, cached, digest, prepare), options, {})
+    return await service.acknowledge(
+        call, cached, await queue_command(call, cached, digest, prepare), options, {}
+    )

@@ -23,9 +23,9 @@ class Layout(NamedTuple):
 
     revision: int
     """How often the model's spec had changed when the rows were read."""
-    numbers: list[tuple[str, str]]
+    numbers: Sequence[tuple[str, str]]
     """The name and type of each column of `Batch.numbers`."""
-    strings: list[tuple[str, str]]
+    strings: Sequence[tuple[str, str]]
     classes: list[Label]
     """What the targets count through, if the classes are declared."""
     time: str | None

@@ -64,7 +64,9 @@ class Consumer:
             entry = await self._read(queued)
             # Small batches are learned together, since each call of a model has a cost of its own.
             small = isinstance(entry, Batch) and entry.served is None and not queued.payload.blob
-            joins = small and all(batch.layout == getattr(entry, "layout", None) for _, batch in self._gathered[:1])
+            joins = small and all(
+                batch.layout == getattr(entry, "layout", None) for _, batch in self._gathered[:1]
+            )
             if self._gathered and not joins and not await self._learn_gathered():
                 return
             if isinstance(entry, Batch):
@@ -105,7 +107,9 @@ class Consumer:
         try:
             packed = await payloads.fetch(self._resources.connection, queued.payload)
             heavy = len(packed) > _DECODE_IN_THREAD_BYTES
-            return await self._resources.compute(partial(entries.decode, packed, self._first_layout), heavy=heavy)
+            return await self._resources.compute(
+                partial(entries.decode, packed, self._first_layout), heavy=heavy
+            )
         except Damaged as error:
             # If the lease is lost, the new owner may simply have learned and dropped the blob.
             await self._lease.renew()
@@ -168,14 +172,18 @@ class Consumer:
                 await self._keep_for_undoing(position, "a change")
                 await self._replace_model(applying.changed, entry)
             case Challenge(spec):
-                await self._keep_for_undoing(position, "a new challenger" if spec else "the challenger's removal")
+                await self._keep_for_undoing(
+                    position, "a new challenger" if spec else "the challenger's removal"
+                )
                 await self._replace_model(applying.challenged, spec)
             case Promote():
                 await self._keep_for_undoing(position, "a promotion")
                 await self._replace_model(applying.promoted, position)
 
     async def _keep_for_undoing(self, position: int, what: str) -> None:
-        await auto_snapshots.take(self._resources, self._lease.replica.ref, self.model, position - 1, f"before {what}")
+        await auto_snapshots.take(
+            self._resources, self._lease.replica.ref, self.model, position - 1, f"before {what}"
+        )
 
     async def _replace_model(self, make: Callable[[Model, Argument], Model], argument: Argument) -> None:
         self.model = await asyncio.to_thread(make, self.model, argument)

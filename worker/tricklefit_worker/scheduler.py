@@ -4,9 +4,9 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from tricklefit.errors import StorageError, Unavailable
+from tricklefit.errors import StorageError, TricklefitError, Unavailable
 from tricklefit.settings import Settings
-from tricklefit.store import catalog, leases, presence
+from tricklefit.store import catalog, erasure, leases, presence
 from tricklefit.store.key_names import ModelRef
 from tricklefit.store.redis.connection import Connection
 from tricklefit_worker.resources import Resources
@@ -15,6 +15,8 @@ from tricklefit_worker.turn import take_turn
 _POLL_SECONDS = 1.0
 # A full Redis may refuse the subscription that brings hints, so then the worker looks this many times as often.
 _FULL_POLLS = 10
+# Each rewrite of its log makes Redis fork, so deletions are gathered for this long.
+_ERASE_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,7 @@ class Scheduler:
                     self._connection.listen(handlers, self._poll),
                     self._keep_polling(),
                     self._keep_beating(),
+                    self._keep_erasing(),
                     counters.keep_sending(),
                 )
             ]
@@ -99,6 +102,12 @@ class Scheduler:
                 self._wake_in(0, ref)
             return complete
         return False
+
+    async def _keep_erasing(self) -> None:
+        while True:
+            await asyncio.sleep(_ERASE_SECONDS)
+            with suppress(TricklefitError):
+                await erasure.erase_deleted(self._connection)
 
     async def _keep_beating(self) -> None:
         while True:

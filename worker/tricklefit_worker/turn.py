@@ -151,7 +151,9 @@ class Turn:
     async def _consumer_for(self, model: Model) -> Consumer:
         replica = self._lease.replica
         if self._lease.record.revision and self._copy.first_layout is None:
-            self._copy.first_layout = Columns((await revisions.read(replica.connection, replica.ref, 0)).spec).layout
+            self._copy.first_layout = Columns(
+                (await revisions.read(replica.connection, replica.ref, 0)).spec
+            ).layout
         return Consumer(
             self._resources,
             self._lease,
@@ -220,7 +222,9 @@ class Turn:
         if replica.model and not number:
             plan = replica.model.plan
         else:
-            plan = plan_for((await revisions.read(replica.connection, replica.ref, number)).spec, revision=number)
+            plan = plan_for(
+                (await revisions.read(replica.connection, replica.ref, number)).spec, revision=number
+            )
         assert plan.spec.late_labels is not None
         backlog_limit = self._resources.settings.max_backlog_bytes
         queue = Queue(replica.connection, replica.ref, plan, backlog_limit, acknowledged=False)

@@ -108,10 +108,14 @@ async def restore(
         return Write(
             Restore(checkpoint, snapshot.position),
             classes=catalog.counted_labels(model),
-            revision=revision.followed_by(model.spec, model.challenger.model.spec if model.challenger else None),
+            revision=revision.followed_by(
+                model.spec, model.challenger.model.spec if model.challenger else None
+            ),
         )
 
-    return await acknowledge_command(service, call, cached, options, digest_of("restore", request.snapshot), prepare)
+    return await acknowledge_command(
+        service, call, cached, options, digest_of("restore", request.snapshot), prepare
+    )
 
 
 @router.post(f"{MODEL}/reset", **queued_write(Queued, scope="admin"))
@@ -171,7 +175,9 @@ async def clone(
             service, await (await service.latest(call, name, options)).read_in_thread(copy)
         )
     _, checkpoint = await _read_snapshot(service, await service.models.current(name), request.snapshot)
-    return await store_new(service, await asyncio.to_thread(lambda: copy(patches.from_checkpoint(checkpoint))))
+    return await store_new(
+        service, await asyncio.to_thread(lambda: copy(patches.from_checkpoint(checkpoint)))
+    )
 
 
 @router.get(

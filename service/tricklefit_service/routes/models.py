@@ -11,7 +11,15 @@ from tricklefit.core.model import Model
 from tricklefit.core.persistence.entries import Challenge, ChangeParams, Promote
 from tricklefit.errors import Conflict, NotFound, shown
 from tricklefit.replies import ModelInfo, ModelPage, Queued, RuleList
-from tricklefit.schema import DeleteOptions, ListOptions, ModelChange, ModelSpec, PatchOptions, ReadOptions, WaitOptions
+from tricklefit.schema import (
+    DeleteOptions,
+    ListOptions,
+    ModelChange,
+    ModelSpec,
+    PatchOptions,
+    ReadOptions,
+    WaitOptions,
+)
 from tricklefit.store import catalog
 from tricklefit.store.queue import Write
 from tricklefit.store.revisions import Revision
@@ -155,7 +163,9 @@ async def delete_challenger(
 
 
 @router.post(f"{MODEL}/promote", **queued_write(Queued, scope="admin"))
-async def promote(service: TheService, call: TheCall, name: Name, options: Annotated[WaitOptions, Query()]) -> Reply:
+async def promote(
+    service: TheService, call: TheCall, name: Name, options: Annotated[WaitOptions, Query()]
+) -> Reply:
     """Make the challenger the model, in turn with the queue."""
 
     async def prepare(revision: Revision) -> Write:
@@ -179,7 +189,9 @@ async def _apply(
 
 
 @router.delete(MODEL, status_code=204, openapi_extra=needs("admin"))
-async def delete_model(service: TheService, name: Name, options: Annotated[DeleteOptions, Query()]) -> Response:
+async def delete_model(
+    service: TheService, name: Name, options: Annotated[DeleteOptions, Query()]
+) -> Response:
     """Remove the model with its queue, snapshots and pending predictions."""
     ref = await catalog.find(service.connection, name)
     if options.id not in (None, ref.id):

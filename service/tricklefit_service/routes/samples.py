@@ -135,7 +135,9 @@ async def _join_new(
         return await _join(pending, labels)
 
     async def join_rest(first: int, claim: Claim) -> tuple[Receipt, dict[str, Any]]:
-        return await _join(pending, replace(labels, ids=labels.ids[first:], labels=labels.labels[first:]), claim)
+        return await _join(
+            pending, replace(labels, ids=labels.ids[first:], labels=labels.labels[first:]), claim
+        )
 
     (receipt, fields), taken = await take_once(options, len(labels.ids), (), join_rest)
     return receipt, fields | taken

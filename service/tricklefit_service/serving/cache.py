@@ -51,7 +51,9 @@ class ModelCache:
         So does one with a change in its queue, which must hold from the next prediction in every process.
         """
         cached = await self.get(name)
-        if cached.revising or (cached.used_at - cached.predicted_at > _IN_USE_SECONDS and cached in self._followers):
+        if cached.revising or (
+            cached.used_at - cached.predicted_at > _IN_USE_SECONDS and cached in self._followers
+        ):
             with suppress(Unavailable, TimeoutError):
                 async with asyncio.timeout(_CATCH_UP_SECONDS):
                     await cached.refresh()
@@ -121,7 +123,9 @@ class ModelCache:
 
     async def _load(self, name: str) -> CachedModel:
         ref = await catalog.find(self._connection, name)
-        revision = await revisions.read(self._connection, ref, await revisions.latest_number(self._connection, ref))
+        revision = await revisions.read(
+            self._connection, ref, await revisions.latest_number(self._connection, ref)
+        )
         return self._by_name.get(name) or self.add(ref, revision)
 
     def add(self, ref: ModelRef, revision: Revision) -> CachedModel:

@@ -65,7 +65,9 @@ class CachedModel:
         self.columns, late_labels = self.plan.columns, revision.spec.late_labels
         self.queue = Queue(self._connection, self.ref, self.plan, self._settings.max_backlog_bytes)
         self._appends = Grouper(partial(append_together, self.queue, self.columns))
-        self._pending = Pending(self.queue, self.columns, late_labels, self._settings) if late_labels else None
+        self._pending = (
+            Pending(self.queue, self.columns, late_labels, self._settings) if late_labels else None
+        )
 
     async def check_revision(self, latest: int | None = None) -> None:
         """Afterwards requests are read by the latest revision, unless Redis is away."""

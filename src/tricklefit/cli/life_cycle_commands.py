@@ -38,10 +38,10 @@ def snapshots(client: "Client", name: str, delete: str | None, as_json: bool) ->
         print_json(kept)
         return
     rows = [
-        (one.id, local_time(one.created), one.samples, one.bytes, "automatic" if one.automatic else one.note)
+        (one.id, local_time(one.created), one.samples, one.bytes, "undone" * one.undone, one.note or "automatic" * one.automatic)
         for one in kept
     ]
-    print_table(["id", "taken", "samples", "bytes", "note"], rows)
+    print_table(["id", "taken", "samples", "bytes", "history", "note"], rows)
 
 
 @click.command()

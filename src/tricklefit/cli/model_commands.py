@@ -1,4 +1,4 @@
-"""The commands that make, list, show, change and delete models."""
+"""The commands that make, list, show and delete models."""
 
 import sys
 from typing import TYPE_CHECKING, Any
@@ -14,16 +14,6 @@ if TYPE_CHECKING:
     from tricklefit.replies import ModelSummary
 
 
-def _features(text: str) -> Any:
-    if text.isdecimal():
-        return int(text)
-    parts = [part.strip().rpartition(":") for part in text.split(",")]
-    features = {name or kind: kind if name else "number" for name, _, kind in parts}
-    if len(features) < len(parts):
-        raise click.BadParameter("a name is there twice", param_hint="--features")
-    return features
-
-
 @click.command()
 @shared.model_argument
 @click.option(
@@ -36,7 +26,8 @@ def _features(text: str) -> Any:
 @shared.with_client
 def create(client: "Client", name: str, features: str, as_json: bool, **options: Any) -> None:
     """Make an untrained model."""
-    info = client.create(name, _features(features), **shared.take_spec(options)).info()
+    inputs = int(features) if features.isdecimal() else shared.feature_types(features)
+    info = client.create(name, inputs, **shared.take_spec(options)).info()
     report(info, as_json, f"Created {name!r}: {info.task}, with the rule {info.rule}.")
 
 
@@ -130,28 +121,18 @@ def key_metrics(client: "Client", name: str, key: str | None, limit: int, as_jso
     note(f"The model holds {counted(found.total, 'key')}{dropped}.")
 
 
-@click.command("set")
-@shared.model_argument
-@click.argument("params", nargs=-1, required=True, callback=shared.assignments, metavar="NAME=VALUE...")
-@shared.with_client
-def set_params(client: "Client", name: str, params: dict[str, str], as_json: bool) -> None:
-    """Change the params of a model's rule."""
-    model = client.model(name)
-    model.set_params(**{param: shared.typed(text) for param, text in params.items()})
-    report(model.info(), as_json, f"Changed {', '.join(params)} of {name!r}.")
-
-
 @click.command()
 @shared.model_argument
 @shared.yes_option
 @shared.with_client
 def delete(client: "Client", name: str, yes: bool, as_json: bool) -> None:
     """Delete a model with its queue and snapshots."""
-    model = client.model(name)
+    model, info = client.model(name), None
     if not yes and sys.stdin.isatty():
-        learned = counted(model.info().learned, "sample")
+        info = model.info()
+        learned = counted(max(info.learned, info.metrics.samples), "sample")
         click.confirm(f"Delete {name!r}, which has learned {learned}?", abort=True, err=True)
-    model.delete()
+    model.delete(id=info.id if info else None)
     report({"deleted": name}, as_json, f"Deleted {name!r}.")
 
 

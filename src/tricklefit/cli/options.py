@@ -80,6 +80,14 @@ def label(text: str) -> Any:
     return value if isinstance(value, int | float) and json.dumps(value) == text else text
 
 
+def feature_types(text: str) -> dict[str, Any]:
+    parts = [part.strip().rpartition(":") for part in text.split(",")]
+    features = {name or kind: kind if name else "number" for name, _, kind in parts}
+    if len(features) < len(parts):
+        raise click.BadParameter("a name is there twice", param_hint="features")
+    return features
+
+
 def assignments(context: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     pairs = [value.rpartition("=") for value in values]
     if not all(name for name, _, _ in pairs):
@@ -148,6 +156,11 @@ spec_options = stacked(
     click.option(
         "--match-case", is_flag=True, default=None, help="Keep labels and categories such as a and A apart."
     ),
+    click.option(
+        "--private-text/--no-private-text",
+        default=None,
+        help="Mask addresses and long numbers in text, and spell out no rare words. [default: on]",
+    ),
     click.option("--missing", multiple=True, metavar="VALUE", help="A value that means 'missing'."),
     click.option(
         "--class-weight", "class_weights", multiple=True, callback=assignments, metavar="LABEL=WEIGHT"
@@ -166,7 +179,7 @@ def take_spec(options: dict[str, Any]) -> dict[str, Any]:
         raise click.UsageError("--default-label needs --wait-seconds")
     late_labels = {"wait_seconds": wait, "default": None if default is None else label(default)}
     spec = {
-        **{name: options.pop(name) for name in ("task", "rule", "scale", "match_case", "time", "per")},
+        **{name: options.pop(name) for name in ("task", "rule", "scale", "match_case", "private_text", "time", "per")},
         **{
             key: {name: typed(text) for name, text in options.pop(key).items()}
             for key in ("params", "class_weights")

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @shared.model_argument
 @click.option("--top-k", type=click.IntRange(min=1), metavar="K", help="Add the K likeliest classes.")
 @click.option("--threshold", type=float, help="Binary: positive from this probability (or score) up.")
+@click.option("--min-probability", type=float, help="Leave y empty where no class is that likely.")
 @click.option("--explain", is_flag=True, help="Add each feature's contribution to the score.")
 @click.option("--interval", type=float, metavar="COVERAGE", help="Regression: add an interval, such as 0.9.")
 @click.option("--output", type=click.Choice(["threshold", "identity"]), help="[default: the task's]")
@@ -50,7 +51,7 @@ def predict(
     from tricklefit.replies import BodyNotes
 
     asked = {
-        option: options.pop(option) for option in ("top_k", "threshold", "explain", "interval", "output")
+        option: options.pop(option) for option in ("top_k", "threshold", "min_probability", "explain", "interval", "output")
     }
     model = client.model(name)
     info = model.info()
@@ -70,12 +71,14 @@ def predict(
         columns = Columns(info)
         print_day_order(settle_day_order(data, columns.datetimes))
         if (
-            info.time
+            (info.time or columns.optional)
             and data.media_type != media.NDJSON
             and (absent := absent_inputs(column_names(data), columns))
         ):
             note(
-                f"Forecasting from earlier labels alone, since the file lacks these inputs: {listed(absent)}."
+                f"The file lacks these inputs, which count as missing: {listed(absent)}."
+                if columns.optional.issuperset(absent)
+                else f"Forecasting from earlier labels alone, since the file lacks these inputs: {listed(absent)}."
             )
         for piece, reply in prefetched(map(ask, data.pieces(*prediction_batch(asked, info.task)))):
             with located(piece.locate):
@@ -135,10 +138,11 @@ def evaluate(client: "Client", name: str, path: str, per_class: bool, as_json: b
 @shared.model_argument
 @click.option("--id", "id_column", default="id", show_default=True, metavar="COLUMN", help="The ids.")
 @click.option("--target", default="y", show_default=True, metavar="COLUMN", help="The labels.")
+@click.option("--correct", is_flag=True, help="Also learn labels whose ids already have others.")
 @shared.data_file
 @shared.with_client
 def labels(
-    client: "Client", name: str, path: str, id_column: str, target: str, as_json: bool, **options: Any
+    client: "Client", name: str, path: str, id_column: str, target: str, correct: bool, as_json: bool, **options: Any
 ) -> None:
     """Send late labels for predictions that were made with --id."""
     from tricklefit.ingest import cutting
@@ -159,7 +163,7 @@ def labels(
         for piece in data.pieces(cutting.BATCH_BYTES):
             with located(piece.locate):
                 pairs, table = read_labels(piece.body, info, id_column, target)
-                reply = model.label(pairs, wait=False)
+                reply = model.label(pairs, wait=False, correct=correct)
             unlabelled, passed_over = unlabelled + table.unlabelled, passed_over + table.passed_over
             position = max(position, reply.position)
             counts.update(result.status for result in reply.results)

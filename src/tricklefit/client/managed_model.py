@@ -1,6 +1,7 @@
 """A model's state and life cycle."""
 
 import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -9,9 +10,11 @@ from urllib.parse import quote
 from tricklefit import media, replies
 from tricklefit.client import waiting
 from tricklefit.client.json_writing import json_body
+from tricklefit.client.shapes import as_list, is_many
 from tricklefit.client.transport import Transport, new_key, parsed
 from tricklefit.errors import Conflict, NotFound, TimedOut, shown
 from tricklefit.ingest.cutting import Body
+from tricklefit.schema import FeatureType
 from tricklefit.values import Label
 
 Write = TypeVar("Write", bound=replies.Queued)
@@ -93,13 +96,44 @@ class ManagedModel:
 
     def set_params(self, /, **params: Any) -> None:
         """Changes the rule's params, in turn with the queue."""
-        body, query = json_body({"params": params}), {"timeout": self._slice}
-        response = self._transport.request("PATCH", self._path, body, query=query, key=new_key())
+        self._change("PATCH", "", {"params": params})
+
+    def add_features(self, features: Mapping[str, FeatureType]) -> None:
+        """Each starts with no effect, and callers may leave it out."""
+        self._change("PATCH", "", {"add_features": dict(features)})
+
+    def drop_features(self, names: str | Iterable[str]) -> None:
+        """Values that callers still send for them are ignored."""
+        self._change("PATCH", "", {"drop_features": as_list(names) if is_many(names) else [names]})
+
+    def rename_classes(self, names: Mapping[Any, Label]) -> None:
+        """From old to new; if the new one exists, the two merge. Samples may still carry the old name."""
+        self._change("PATCH", "", {"rename_classes": {str(old): new for old, new in names.items()}})
+
+    def retire_classes(self, labels: Label | Iterable[Label]) -> None:
+        """They are never predicted again, and their samples are skipped."""
+        self._change("PATCH", "", {"retire_classes": as_list(labels) if is_many(labels) else [labels]})
+
+    def challenger(self, **spec: Any) -> None:
+        """Starts a second model on the same samples, with these fields changed. `info().challenger` compares them."""
+        self._change("POST", "/challenger", spec)
+
+    def delete_challenger(self) -> None:
+        self._change("DELETE", "/challenger", None)
+
+    def promote(self, *, wait: bool = True) -> replies.Queued:
+        """Makes the challenger the model, in turn with the queue."""
+        return self._write(replies.Queued, "promote", None, wait)
+
+    def _change(self, method: str, route: str, fields: dict[str, Any] | None) -> None:
+        body, query = None if fields is None else json_body(fields), {"timeout": self._slice}
+        response = self._transport.request(method, self._path + route, body, query=query, key=new_key())
         if response.status_code == 202:
             self.wait(parsed(replies.ModelInfo, response).queued_at)
 
-    def delete(self) -> None:
-        self._transport.request("DELETE", self._path)
+    def delete(self, *, id: str | None = None) -> None:
+        """With the `id` from `info`, a newer model of the same name is left alone."""
+        self._transport.request("DELETE", self._path, query={"id": id})
 
     def pause(self) -> replies.ModelInfo:
         """Stops learning. Samples keep queueing, and predictions go on."""

@@ -56,6 +56,8 @@ class Model(ManagedModel):
         idempotency_key: str | None = None,
         shuffle: bool | None = None,
         date_order: DateOrder | None = None,
+        source: str | None = None,
+        offset: int | None = None,
     ) -> replies.Accepted:
         """Queues samples in order, each exactly once, and by default returns once they are learned.
 
@@ -69,12 +71,18 @@ class Model(ManagedModel):
         keeps the order, and `shuffle=True` shuffles anything but an iterator.
 
         `date_order` says how to read a table's dates such as 03/05/24, where none of them tells.
+
+        `offset` is the first row's place in the log `source`. Rows already taken from it are passed over.
         """
+        if source is not None and shuffle:
+            raise Invalid("a source's rows are taken in its order", field="shuffle")
+        shuffle = shuffle if source is None else False
         labels, (info, names) = Labels(y, target, weight), self._lazy_spec()
         total = replies.Accepted(accepted=0, position=0)
 
         def send(body: Body, rows: Rows, wait: bool = False, places: Any = None, **query: Any) -> None:
-            sent = total.accepted + (total.rejected or 0) + (total.unlabelled or 0)
+            sent = total.accepted + (total.rejected or 0) + (total.unlabelled or 0) + (total.repeated or 0)
+            query |= given(source=source, offset=None if offset is None else offset + sent)
             key = f"{idempotency_key}:{sent}" if idempotency_key and sent else idempotency_key
             locate = rows_after(sent) if places is None else rows_at(places)
             with located(locate):
@@ -201,6 +209,7 @@ class Model(ManagedModel):
         output: Literal["threshold", "identity"] | None = None,
         top_k: int | None = None,
         threshold: float | None = None,
+        min_probability: float | None = None,
         explain: bool = False,
         interval: float | None = None,
         date_order: DateOrder | None = None,
@@ -210,7 +219,7 @@ class Model(ManagedModel):
         query = given(
             output=output, top_k=top_k, threshold=threshold, explain=explain or None, interval=interval
         )
-        query |= self._reading(min_position)
+        query |= given(min_probability=min_probability) | self._reading(min_position)
 
         def attempt(part: Part) -> replies.Prediction:
             path = f"{self._path}/predict"
@@ -240,9 +249,13 @@ class Model(ManagedModel):
         return total
 
     def label(
-        self, labels: Mapping[Any, Label] | Iterable[tuple[Any, Label]], *, wait: bool = True
+        self, labels: Mapping[Any, Label] | Iterable[tuple[Any, Label]], *, wait: bool = True, correct: bool = False,
+        source: str | None = None, offset: int | None = None,
     ) -> replies.LabelsAccepted:
-        """Joins late labels, given by id, to the predictions that were made with those ids."""
+        """Joins late labels, given by id, to the predictions that were made with those ids.
+
+        With `correct`, a label is learned even if its id has another. `source` and `offset` are as for `learn`.
+        """
         total = replies.LabelsAccepted(accepted=0, position=0, results=[])
         pairs = list(labels.items() if hasattr(labels, "items") else labels)
         if not pairs:
@@ -252,7 +265,9 @@ class Model(ManagedModel):
             for rows, body in data.batches(limits.CONTROL_BODY_BYTES // 2, _LABELS_PER_REQUEST):
                 with located(rows_after(rows.start)):
                     waits = wait and rows.stop == data.count
-                    for reply in self._write_rows(replies.LabelsAccepted, "labels", body, data[rows], waits):
+                    start = None if offset is None else offset + rows.start
+                    query = given(correct=correct or None, source=source, offset=start)
+                    for reply in self._write_rows(replies.LabelsAccepted, "labels", body, data[rows], waits, **query):
                         add_accepted(total, reply)
                         total.results += reply.results
         return total
@@ -271,9 +286,10 @@ class Model(ManagedModel):
         whole_key = key or new_key()
 
         def attempt(part: Part) -> Taken:
+            own = query | {"offset": query["offset"] + part.start} if "offset" in query else query
             with located(part.locate):
                 reply = self._write(
-                    shape, route, part.body, wait and part.is_last, part.key(whole_key), **query
+                    shape, route, part.body, wait and part.is_last, part.key(whole_key), **own
                 )
             locate_rejected(reply, part.locate)
             return reply

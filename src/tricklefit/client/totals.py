@@ -12,6 +12,8 @@ _PER_ROW = ("y", "score", "probability", "top", "explanation", "interval", "id_s
 
 def add_accepted(total: Accepted, reply: Accepted) -> None:
     total.accepted += reply.accepted
+    total.repeated = (total.repeated or 0) + (reply.repeated or 0) if reply.next_offset is not None else None
+    total.next_offset = reply.next_offset
     total.position = max(total.position, reply.position)
     total.warning = reply.warning
     total.ignored_columns = reply.ignored_columns

@@ -105,12 +105,16 @@ class Model:
         )
 
     @classmethod
-    def from_arrays(cls, spec: ModelSpec, blueprint: Blueprint, classes: Sequence[Label | None], arrays: Arrays) -> Self:
+    def from_arrays(
+        cls, spec: ModelSpec, blueprint: Blueprint, classes: Sequence[Label | None], arrays: Arrays
+    ) -> Self:
         """Checks everything that a kernel would trust."""
         model = cls(spec, blueprint)
         if model.multiclass:
             model.task.set_classes(classes)
-            declared = not spec.classes or list(model.task.class_numbers) == list(map(spec.key_of, spec.classes))
+            declared = not spec.classes or list(model.task.class_numbers) == list(
+                map(spec.key_of, spec.classes)
+            )
             require(declared and len(classes) <= CLASSES, "the list of classes")
             model.scoreboard.grow()
         model.state.load(arrays)
@@ -378,9 +382,13 @@ class Model:
         frozen_rows, frozen_scores = ensemble.frozen_scores(rows)
         if self.task.absorbed:
             # A sample of a merged class teaches the output that knows it best, so that none has to learn anew.
-            shared_targets = self.task.best_outputs(targets, ensemble.frozen_blend(frozen_rows, frozen_scores))
+            shared_targets = self.task.best_outputs(
+                targets, ensemble.frozen_blend(frozen_rows, frozen_scores)
+            )
         if self.top_layer and asked:
-            lesson = self.top_layer.learn(asked, frozen_rows, frozen_scores, shared_targets, weights, batch.served)
+            lesson = self.top_layer.learn(
+                asked, frozen_rows, frozen_scores, shared_targets, weights, batch.served
+            )
             shared_targets, weights = lesson.shared_targets, lesson.shared_weights
         # The scaler lowers the weight of far-out rows, which only linear learners need.
         labels, scores = (

@@ -79,9 +79,15 @@ def _labels(model: Model, chosen: Floats) -> list[Any]:
     return list(np.array([*model.task.classes, None], object)[chosen.astype(np.intp)].tolist())
 
 
-def _abstaining(model: Model, chances: Floats | None, chosen: Floats, least: float, output: str | None) -> list[Any]:
+def _abstaining(
+    model: Model, chances: Floats | None, chosen: Floats, least: float, output: str | None
+) -> list[Any]:
     if chances is None:
-        rules = "a regression model has none; ask for an interval" if model.regression else f"{model.spec.rule} gives none"
+        rules = (
+            "a regression model has none; ask for an interval"
+            if model.regression
+            else f"{model.spec.rule} gives none"
+        )
         raise Invalid(f"this needs probabilities of classes, and {rules}", field="min_probability")
     if output == "identity":
         raise Invalid("with output=identity, y is a score and not a class", field="min_probability")

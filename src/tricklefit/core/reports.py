@@ -73,7 +73,9 @@ def challenger(model: Model) -> ChallengerReport | None:
     winner = better[next_sample] if better[next_sample] == better[cautious] else None
     leader = model if winner == "model" else other
     if winner and not leader.ensemble and leader.scoreboard.labels_repeat:
-        report.verdict = f"labels come in runs, so {leader.spec.rule} may lead only by copying the last: {figures}"
+        report.verdict = (
+            f"labels come in runs, so {leader.spec.rule} may lead only by copying the last: {figures}"
+        )
         return report
     outcome = {"challenger": "is better", "model": "is worse", None: "is not clearly better or worse"}[winner]
     report.better, report.verdict = winner, f"the challenger {outcome}: {figures}"

@@ -27,7 +27,7 @@ class SampleWeights:
         if self._by_class:
             weights = self._class_factors(batch) * (1.0 if weights is None else weights)
         if learnable is not None and not learnable.all():
-            weights = learnable * (1.0 if weights is None else weights)
+            weights = np.where(learnable, 1.0 if weights is None else weights, 0.0)
         return batch if weights is batch.weights else replace(batch, weights=weights)
 
     def for_learners(self, batch: Batch) -> Floats:

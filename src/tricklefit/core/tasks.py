@@ -169,7 +169,9 @@ class Multiclass(_Classification):
     def relabelled(self, batch: Batch, declared: Sequence[Label]) -> Batch:
         if not (self._renamed or self._retired or self.absorbed) and declared == self._declared:
             return batch
-        return replace(batch, labels=[self._renamed.get(self.key_of(one), one) for one in batch.labels or declared])
+        return replace(
+            batch, labels=[self._renamed.get(self.key_of(one), one) for one in batch.labels or declared]
+        )
 
     def learnable(self, batch: Batch) -> NDArray[np.bool] | None:
         if not (batch.labels and (self._declared or self._retired)):

@@ -82,7 +82,8 @@ def weights_page(model: Model, offset: int, limit: int | None, position: int) ->
     return Weights.model_construct(
         weights=by_class(model, np.hstack([dense[:, offset:end], sparse])),
         bias=by_class(model, bias),
-        features=model.features.calendar.names[offset:end] + list(map(model.features.vocabulary.name, listed.tolist())),
+        features=model.features.calendar.names[offset:end]
+        + list(map(model.features.vocabulary.name, listed.tolist())),
         classes=list(_served_outputs(model).values()) if model.multiclass else None,
         position=position,
         next_offset=end if end < total else None,

@@ -42,7 +42,9 @@ class Columns:
         for old, new in spec.renamed_classes.items():
             if self.key_of(new) in self.class_codes:
                 self.class_codes.setdefault(self.key_of(old), self.class_codes[self.key_of(new)])
-        numbers, strings = ([(name, self.types[name]) for name in names] for names in (self.numbers, self.strings))
+        numbers, strings = (
+            [(name, self.types[name]) for name in names] for names in (self.numbers, self.strings)
+        )
         self.layout = Layout(revision, numbers, strings, coded, spec.time)
         self.missing_keys = {key_of(marker) for marker in spec.missing}
         self.missing_categories = set(map(self.key_of, spec.missing))

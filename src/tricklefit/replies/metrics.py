@@ -102,7 +102,9 @@ class RestoreMark(BaseModel):
 class ChallengerReport(BaseModel):
     rule: str
     spec: dict[str, Any] = Field(description="The fields that differ from the model's.")
-    samples: int = Field(description="The latest ones that both were scored on: about half of all that they share.")
+    samples: int = Field(
+        description="The latest ones that both were scored on: about half of all that they share."
+    )
     scored_on: Literal["rows_ahead", "next_sample"]
     metric: Literal["accuracy", "mae"]
     model: float | None = None

@@ -10,9 +10,9 @@ import orjson
 from tricklefit import limits
 from tricklefit.core.model import Model
 from tricklefit.core.persistence import entries, patches
-from tricklefit.errors import Conflict, Damaged, Invalid, shown
+from tricklefit.errors import Conflict, Damaged, Invalid, Unavailable, shown
 from tricklefit.schema import ModelSpec
-from tricklefit.store import key_names, payloads
+from tricklefit.store import erasure, key_names, payloads
 from tricklefit.store.budgets import budgets_of
 from tricklefit.store.key_names import ModelRef
 from tricklefit.store.model_record import Record, pack_summary
@@ -118,7 +118,12 @@ async def set_paused(connection: Connection, ref: ModelRef, paused: bool) -> Non
 
 async def delete(connection: Connection, ref: ModelRef) -> None:
     more_keys = [ref.key("revisions"), *ref.late_label_keys]
+    # Before, in case this process dies; after, in case a rewrite of the log has begun in between.
+    with suppress(Unavailable):
+        await erasure.note_deletion(connection)
     await run_script(connection, "delete", ref, acknowledged=True, more_keys=more_keys)
+    with suppress(Unavailable):
+        await erasure.note_deletion(connection)
 
 
 async def fit_result(connection: Connection, ref: ModelRef, position: int) -> bytes | None:

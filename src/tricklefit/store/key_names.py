@@ -10,6 +10,7 @@ PARTITIONS = 64
 API_KEYS = "tricklefit:{system}:api_keys"
 COUNTERS = "tricklefit:{system}:counters"
 HEARTBEATS = "tricklefit:{system}:heartbeats"
+DELETIONS = "tricklefit:{system}:deletions"
 REPLICATION_MARKS = [f"tricklefit:{{{tag}}}:replicated" for tag in ("system", *range(PARTITIONS))]
 
 # In the order in which lua/prelude.lua names them, after the partition's two.

@@ -100,7 +100,8 @@ class Pending:
         # A repeat of a key with another body has statuses of its own, and is refused by the caller.
         pairs = zip(labels.ids, receipt.statuses, strict=False)
         return receipt, [
-            {"id": id_, "status": _LABEL_STATUS[letter]} | (_HELD if letter == "h" else {}) for id_, letter in pairs
+            {"id": id_, "status": _LABEL_STATUS[letter]} | (_HELD if letter == "h" else {})
+            for id_, letter in pairs
         ]
 
     async def expire(self, ids: list[str]) -> None:
@@ -156,7 +157,12 @@ class Pending:
         return _LABELLED + self._columns.key_of(label).encode()
 
     def _match(
-        self, labels: Labels, stored: dict[str, bytes], known: dict[str, bytes], rows: dict[str, bytes], can_hold: bool
+        self,
+        labels: Labels,
+        stored: dict[str, bytes],
+        known: dict[str, bytes],
+        rows: dict[str, bytes],
+        can_hold: bool,
     ) -> _Join:
         """Marks in `known` and `rows` what this request settles, for the requests behind it."""
         statuses, settles, amends, records, targets, held = [], [], [], [], [], []
@@ -180,7 +186,9 @@ class Pending:
                 records.append(rows[id_][1:])
                 targets.append(label)
         key_of = self._columns.key_of
-        classes = list({key_of(label): label for label in targets + held}.values()) if self._grows_classes else []
+        classes = (
+            list({key_of(label): label for label in targets + held}.values()) if self._grows_classes else []
+        )
         return _Join(
             None, labels.key, labels.digest, statuses="".join(statuses), classes=classes, settles=settles,
             amends=amends, records=records, targets=targets,

@@ -96,7 +96,9 @@ class Queue:
         self.connection, self.ref, self.backlog_limit = connection, ref, backlog_limit
         self._key_of, self._acknowledged, late = plan.spec.key_of, acknowledged, plan.spec.late_labels
         # The worker must always have room for the class of the default label.
-        self._class_limit = plan.class_limit - (acknowledged and late is not None and late.default is not None)
+        self._class_limit = plan.class_limit - (
+            acknowledged and late is not None and late.default is not None
+        )
         self._correction_seconds = max(late.wait_seconds if late else 0, limits.CORRECTION_LEAST_SECONDS)
 
     async def append(self, write: Write, claim: Claim | None = None) -> Receipt:
@@ -157,7 +159,11 @@ class Queue:
             entry_args: list[Any] = [len(parts)]
             for part, payload in zip(parts, staged, strict=True):
                 entry_args += (*payload, *((len(part), len(part)) if isinstance(part, Batch) else (1, 0)))
-            brief = [1000 * limits.EARLY_LABEL_SECONDS, round(1000 * self._correction_seconds), budgets.brief_labels]
+            brief = [
+                1000 * limits.EARLY_LABEL_SECONDS,
+                round(1000 * self._correction_seconds),
+                budgets.brief_labels,
+            ]
             entry_args += (len(revising), *revising, *([len(brief), *brief] if joins else [0]))
             reply = await run_script(
                 self.connection, "append", self.ref,

@@ -43,7 +43,9 @@ async def latest_number(connection: Connection, ref: ModelRef) -> int:
 
 
 async def read(connection: Connection, ref: ModelRef, number: int) -> Revision:
-    found = await connection.run(*("HGET", ref.key("revisions"), number) if number else ("GET", ref.key("spec")))
+    found = await connection.run(
+        *("HGET", ref.key("revisions"), number) if number else ("GET", ref.key("spec"))
+    )
     if found is None:
         raise ModelGone(model_id=ref.id)
     spec, challenger = orjson.loads(found) if number else (orjson.loads(found), None)

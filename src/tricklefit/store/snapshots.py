@@ -61,7 +61,11 @@ class Snapshots:
         async def script(staged: list[Payload]) -> Any:
             stored = StoredSnapshot(**dict(snapshot), blob=staged[0].value.decode())
             return await self._change(
-                replacing, stored.id, stored.model_dump_json(exclude={"undone"}), snapshot.automatic, staged[0]
+                replacing,
+                stored.id,
+                stored.model_dump_json(exclude={"undone"}),
+                snapshot.automatic,
+                staged[0],
             )
 
         reply = await payloads.deliver(self._connection, self._ref, [checkpoint], script, as_blobs=True)

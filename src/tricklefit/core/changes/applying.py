@@ -29,7 +29,9 @@ def changed(model: Model, change: ModelChange) -> Model:
         cross_ids = [id_ for id_, cross in crosses if dropped.isdisjoint(cross)]
         blueprint = blueprint._replace(input_ids=ids, cross_ids=cross_ids)
         arrays = reshaped_arrays(model, Model(spec, blueprint))
-    labels = iter(revising.renamed(model.spec, change, [one for one in model.task.classes if one is not None]))
+    labels = iter(
+        revising.renamed(model.spec, change, [one for one in model.task.classes if one is not None])
+    )
     classes = [None if one is None else next(labels) for one in model.task.classes]
 
     result = Model.from_arrays(spec, blueprint, classes, arrays)
@@ -82,7 +84,10 @@ def from_snapshot(checkpoint: bytes, present: ModelSpec) -> Model:
 
 def mark_restore(model: Model, restore: Restore, position: int) -> None:
     mark = RestoreMark(
-        samples=model.scoreboard.samples, position=position, undid_after=restore.taken_at, reset=not restore.checkpoint
+        samples=model.scoreboard.samples,
+        position=position,
+        undid_after=restore.taken_at,
+        reset=not restore.checkpoint,
     )
     model.lineage, model.restores = position, [*model.restores, mark][-_MOST_MARKS:]
 

@@ -43,7 +43,9 @@ def reshaped_arrays(old: Model, blank: Model) -> Arrays:
         elif isinstance(learner, Forest):
             _forest(arrays, learner.name, dense, columns, width, vocabulary.columns)
     if blank.ensemble and old.ensemble:
-        arrays["bounds.ranges"] = _over(blanks["bounds.ranges"], stored["bounds.ranges"], np.append(dense, width))
+        arrays["bounds.ranges"] = _over(
+            blanks["bounds.ranges"], stored["bounds.ranges"], np.append(dense, width)
+        )
         arrays["memory.numbers"] = gathered(stored["memory.numbers"], dense, np.nan, axis=1)
         if bool(old_sparse) != bool(new_sparse):
             arrays["memory.counts"] = np.zeros(len(old.ensemble.memory) * bool(new_sparse), np.int32)
@@ -53,16 +55,24 @@ def reshaped_arrays(old: Model, blank: Model) -> Arrays:
         own = np.arange(2 * width, stored["noise.dense"].shape[2])
         _linear(arrays, blank.ensemble.intervals.learner, np.append(_joined(dense, dense, width), own))
     if blank.panel and blank.panel.effects and old.panel:
-        slopes = places_in([old_dense[at] for at in old.panel.sloped], [new_dense[at] for at in blank.panel.sloped])
+        slopes = places_in(
+            [old_dense[at] for at in old.panel.sloped], [new_dense[at] for at in blank.panel.sloped]
+        )
         _effects(arrays, slopes)
     return arrays
 
 
 def _identities(model: Model) -> tuple[list[tuple[int, str]], list[tuple[int, str]]]:
     """Of the dense features and of the sparse inputs. A feature that is dropped and added again has another id."""
-    ids, calendar, strings = model.plan.blueprint.input_ids, model.features.calendar, model.plan.columns.strings
+    ids, calendar, strings = (
+        model.plan.blueprint.input_ids,
+        model.features.calendar,
+        model.plan.columns.strings,
+    )
     dense = [(ids[owner], name) for owner, name in zip(calendar.owners, calendar.names, strict=True)]
-    return dense, [(ids[name], name) for name in strings] + [(id_, "") for id_ in model.plan.blueprint.cross_ids]
+    return dense, [(ids[name], name) for name in strings] + [
+        (id_, "") for id_ in model.plan.blueprint.cross_ids
+    ]
 
 
 def _joined(first: Places, second: Places, old_first: int) -> Places:
@@ -107,7 +117,11 @@ def _frequent_values(arrays: Arrays, name: str, columns: Places) -> NDArray[np.b
 
 
 def _network(arrays: Arrays, name: str, blanks: Arrays, dense: Places, columns: Places, width: int) -> None:
-    values, coding, rows = _frequent_values(arrays, name, columns), arrays[f"{name}.coding"], arrays[f"{name}.weights"]
+    values, coding, rows = (
+        _frequent_values(arrays, name, columns),
+        arrays[f"{name}.coding"],
+        arrays[f"{name}.weights"],
+    )
     if not len(rows):
         arrays[f"{name}.coding"] = blanks[f"{name}.coding"]
         return
@@ -119,7 +133,9 @@ def _network(arrays: Arrays, name: str, blanks: Arrays, dense: Places, columns: 
     arrays[f"{name}.coding"] = gathered(gathered(coding, dense, 0), fields, 0, axis=1)
     inputs = np.where((dense[:, None] < 0) | (new_each >= each), -1, dense[:, None] * each + new_each)
     first_value = len(rows) - len(values)
-    sources = np.concatenate([inputs.reshape(-1), np.arange(width * each, first_value), first_value + values.nonzero()[0]])
+    sources = np.concatenate(
+        [inputs.reshape(-1), np.arange(width * each, first_value), first_value + values.nonzero()[0]]
+    )
     for part in ("weights", "average", "squares"):
         arrays[f"{name}.{part}"] = gathered(arrays[f"{name}.{part}"], sources, 0)
 

@@ -13,13 +13,24 @@ from tricklefit.values import Label
 
 # A challenger learns from the rows as they were read for its model, so it has no say in these.
 FOR_CALLERS = ("former_features", "renamed_classes", "retired_classes")
-_SHARED_FIELDS = ("name", "task", "classes", "missing", "match_case", "private_text", "late_labels", *FOR_CALLERS)
+_SHARED_FIELDS = (
+    "name",
+    "task",
+    "classes",
+    "missing",
+    "match_case",
+    "private_text",
+    "late_labels",
+    *FOR_CALLERS,
+)
 
 
 def revised(spec: ModelSpec, change: ModelChange) -> ModelSpec:
     fields = _with_features(spec, change) | _with_classes(spec, change)
     params = specs.with_params(spec, change.params).params
-    reshaped = "features" in fields or len(fields.get("classes", spec.classes) or ()) != len(spec.classes or ())
+    reshaped = "features" in fields or len(fields.get("classes", spec.classes) or ()) != len(
+        spec.classes or ()
+    )
     if reshaped and isinstance(params.get("init"), dict):
         params |= {"init": "zeros"}
     return specs.plan_for(_validated(dict(spec) | fields | {"params": params})).spec
@@ -34,7 +45,9 @@ def for_challenger(spec: ModelSpec, change: ModelChange) -> ModelChange:
 def renamed(spec: ModelSpec, change: ModelChange, labels: Sequence[Label]) -> list[Label | None]:
     """What becomes of each of these classes: None if it is retired."""
     new_labels: dict[str, Label | None] = {spec.key_of(new): new for new in change.rename_classes.values()}
-    new_labels |= {spec.key_of(old): new_labels[spec.key_of(new)] for old, new in change.rename_classes.items()}
+    new_labels |= {
+        spec.key_of(old): new_labels[spec.key_of(new)] for old, new in change.rename_classes.items()
+    }
     new_labels |= dict.fromkeys(map(spec.key_of, change.retire_classes))
     return [new_labels.get(spec.key_of(label), label) for label in labels]
 
@@ -59,7 +72,10 @@ def _check_classes(spec: ModelSpec, change: ModelChange, seen: Collection[Label]
     retired = set(map(spec.key_of, spec.retired_classes))
     aliases = {spec.key_of(old): spec.key_of(new) for old, new in spec.renamed_classes.items()}
     present = {aliases.get(key, key) for key in map(spec.key_of, spec.classes or seen)} - retired
-    for field, labels in (("rename_classes", change.rename_classes), ("retire_classes", change.retire_classes)):
+    for field, labels in (
+        ("rename_classes", change.rename_classes),
+        ("retire_classes", change.retire_classes),
+    ):
         for label in labels:
             if (key := spec.key_of(label)) in aliases:
                 raise Invalid(f"{shown(label)} is now called {shown(aliases[key])}", field=field)
@@ -72,7 +88,7 @@ def _check_classes(spec: ModelSpec, change: ModelChange, seen: Collection[Label]
 
 def challenger_spec(spec: ModelSpec, differences: dict[str, Any], classes: int = 0) -> ModelSpec:
     # Params and scaling go with their rule.
-    defaults = {"params": {}, "scale": None} if differences.get("rule", spec.rule) != spec.rule else {}
+    defaults: dict[str, Any] = {"params": {}, "scale": None} if differences.get("rule", spec.rule) != spec.rule else {}
     own = _validated(dict(spec) | defaults | differences)
     if not defaults:
         own = own.model_copy(update={"params": spec.params | own.params})

@@ -49,7 +49,9 @@ class FeatureStage:
         """Numbers and the parts of datetimes, then categories and texts, then crosses."""
         self.whole_inputs = list(dict.fromkeys(self.calendar.owners)) + self.vocabulary.inputs
         """The same, with each datetime as one."""
-        self.added = np.flatnonzero([name in columns.optional for name in self.calendar.owners + columns.strings])
+        self.added = np.flatnonzero(
+            [name in columns.optional for name in self.calendar.owners + columns.strings]
+        )
         """The places in `inputs` of those that the model has not had from the start."""
 
     def as_wholes(self, by_input: Floats) -> Floats:

@@ -43,7 +43,9 @@ class Vocabulary:
         budget: int,
         prefix: str = "vocabulary",
     ) -> None:
-        self._blank = partial(Vocabulary, columns=columns, crosses=crosses, cross_ids=cross_ids, input_ids=input_ids)
+        self._blank = partial(
+            Vocabulary, columns=columns, crosses=crosses, cross_ids=cross_ids, input_ids=input_ids
+        )
         self._spelled_after = SPELLED_AFTER if columns.private_text else 1
         self._cross_parts, self._budget, self._feature_cost = crosses, budget, _BYTES_PER_FEATURE
         self.columns = len(columns.strings)
@@ -151,10 +153,9 @@ class Vocabulary:
         features[spellings[spellings >= 0]] = np.flatnonzero(spellings >= 0)
         return features
 
-    def has_spelling(self, features: NDArray[np.integer]) -> NDArray[np.bool]:
-        return self._spellings.data[features] >= 0
-
-    def spelled_from(self, batch: Batch, features: NDArray[np.int32]) -> tuple["Vocabulary", NDArray[np.int32]]:
+    def spelled_from(
+        self, batch: Batch, features: NDArray[np.int32]
+    ) -> tuple["Vocabulary", NDArray[np.int32]]:
         """A vocabulary that spells out all that the batch holds, and the numbers of these features in it."""
         own = self._blank(State(), budget=2**31 - 1)
         own._spelled_after = 1
@@ -228,7 +229,9 @@ class Vocabulary:
         sizes = (len(sources), len(spellings), self._last_used.size, self._counters.size)
         require(sizes == (len(self), len(self), len(self), DROPPED + 1), "the number of features")
         require(within(self._counters.used, 0, 2**62), "a count of features")
-        require(np.array_equal(np.sort(spellings[spellings >= 0]), np.arange(len(ends))), "a spelling's place")
+        require(
+            np.array_equal(np.sort(spellings[spellings >= 0]), np.arange(len(ends))), "a spelling's place"
+        )
         is_text = np.isin(sources % encoding.KINDS, (encoding.WORDS, encoding.CHARS))
         require(np.all(spellings >= -SPELLED_AFTER * is_text), "a word's count of samples")
         require(within(np.diff(ends, prepend=0), 1, self._names.size), "a feature's name")
@@ -243,7 +246,17 @@ class Vocabulary:
 
     def _lexicon(self) -> Lexicon:
         sizes = np.array(
-            [len(self), self._name_ends.size, self._names.size, self._budget_left(), self._feature_cost, 0, 0, 0], np.int64
+            [
+                len(self),
+                self._name_ends.size,
+                self._names.size,
+                self._budget_left(),
+                self._feature_cost,
+                0,
+                0,
+                0,
+            ],
+            np.int64,
         )
         return Lexicon(
             self._keys.data, self._sources.data, self._spellings.data, self._spellings.marks, self._name_ends.data,

@@ -51,11 +51,15 @@ def open_model(version: int, header: dict[str, Any], arrays: Arrays) -> Model:
         except (LookupError, ValueError, ArithmeticError) as error:
             raise Damaged(f"the model's state does not have the form of version 1: {error!r}") from None
     spec = ModelSpec.from_stored(header["spec"])
-    model = Model.from_arrays(spec, Blueprint.parse(spec, header["blueprint"]), header["classes"], _folder(arrays, ""))
+    model = Model.from_arrays(
+        spec, Blueprint.parse(spec, header["blueprint"]), header["classes"], _folder(arrays, "")
+    )
     model.lineage = header.get("lineage", 0)
     model.restores = list(map(RestoreMark.model_validate, header.get("restores", ())))
     if challenger := header.get("challenger"):
-        model.set_challenger(open_model(version, challenger, _folder(arrays, "challenger")), _folder(arrays, "comparison"))
+        model.set_challenger(
+            open_model(version, challenger, _folder(arrays, "challenger")), _folder(arrays, "comparison")
+        )
     model.old_form = stored if version < STATE_VERSION else None
     return model
 
@@ -81,7 +85,9 @@ class Changes:
     def patch(self) -> bytes:
         model = self.model
         header = {
-            "new_classes": [one.task.classes[known:] for one, known in zip(_models(model), self._classes, strict=True)],
+            "new_classes": [
+                one.task.classes[known:] for one, known in zip(_models(model), self._classes, strict=True)
+            ],
             "params": None if model.plan is self._plan else model.spec.params,
         }
         return pack(STATE_VERSION, header, model.state.changes())

@@ -25,7 +25,8 @@ def records(batch: Batch, chosen: Floats, lineage: int, scores: Floats) -> list[
     )
     revision = _NUMBER.pack(batch.layout.revision) if batch.layout and batch.layout.revision else b""
     return [
-        _NUMBER.pack(len(row)) + row + tail + revision for row, tail in zip(rows, _rows_of(served), strict=True)
+        _NUMBER.pack(len(row)) + row + tail + revision
+        for row, tail in zip(rows, _rows_of(served), strict=True)
     ]
 
 
@@ -40,10 +41,12 @@ def revision_of(record: bytes) -> int:
 
 def join(layouts: Mapping[int, Layout], kept: Sequence[bytes]) -> Batch:
     """The records as one batch in the latest of the layouts, which are by revision. It still needs its targets."""
-    if len(layouts) == 1:
-        return _joined(*layouts.values(), kept)
     latest = layouts[max(layouts)]
-    runs = [_joined(layouts[number], list(run)).rearranged(latest) for number, run in groupby(kept, revision_of)]
+    if len(layouts) == 1:
+        return _joined(latest, kept)
+    runs = [
+        _joined(layouts[number], list(run)).rearranged(latest) for number, run in groupby(kept, revision_of)
+    ]
     batch, served = concatenate(runs), [run.served for run in runs if run.served is not None]
     if len(served) == len(runs):
         widest = max(part.shape[1] for part in served)

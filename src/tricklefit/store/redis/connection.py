@@ -15,7 +15,7 @@ from typing import Any, Self
 from redis import exceptions
 from redis.asyncio import Redis
 
-from tricklefit.errors import CannotStart, TricklefitError, Unavailable
+from tricklefit.errors import CannotStart, StorageError, TricklefitError, Unavailable
 from tricklefit.settings import Settings
 from tricklefit.store.grouping import SHARED_BYTES, Grouper
 from tricklefit.store.key_names import REPLICATION_MARKS
@@ -174,6 +174,37 @@ class Connection:
             for number, place in enumerate(own):
                 replies[place] = outcome if isinstance(outcome, BaseException) else outcome[number]
         return replies
+
+    async def rewrite_logs(self) -> bool:
+        """Has each primary rewrite its append-only file. False if one must be asked again later."""
+
+        async def ask(server: Node, *words: str) -> Any:
+            async with self._guarded(0):
+                (reply,) = await server.send([Command(*words)])
+            if isinstance(reply, Exception):
+                raise StorageError(f"Redis refuses {words[0]}: {reply}")
+            return reply
+
+        async def finished(server: Node) -> dict[str, Any]:
+            while True:
+                info: dict[str, Any] = await ask(server, "INFO", "persistence")
+                if not (info.get("aof_rewrite_in_progress") or info.get("aof_rewrite_scheduled")):
+                    return info
+                await asyncio.sleep(PROBE_SECONDS)
+
+        async with self._guarded(0) as topology:
+            primaries = topology.primaries
+        for server in primaries:
+            if (await finished(server)).get("aof_enabled"):
+                try:
+                    await ask(server, "BGREWRITEAOF")
+                except StorageError as error:
+                    if "already in progress" in error.detail:
+                        return False
+                    raise
+                if (await finished(server)).get("aof_last_bgrewrite_status") != "ok":
+                    return False
+        return True
 
     async def publish(self, channel: str, message: str) -> None:
         async with self._guarded(0) as topology:

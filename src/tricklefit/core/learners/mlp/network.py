@@ -126,8 +126,10 @@ class Network(Learner):
         if ended.age <= facts[CODED_AT] and not ended.last:
             self._forget()
         if ended.effort or self._weights.size:
-            if ended.new_inputs or outputs != self._outputs or not ended.age < min(
-                _RECODE_GROWTH * facts[CODED_AT], facts[CODED_AT] + len(memory)
+            if (
+                ended.new_inputs
+                or outputs != self._outputs
+                or not ended.age < min(_RECODE_GROWTH * facts[CODED_AT], facts[CODED_AT] + len(memory))
             ):
                 self._recode(ended, targets)
             self._train(ended, targets)

@@ -113,7 +113,9 @@ class Forest(Learner):
             for then in facts[[GROWN_AT, REFITTED_AT]].tolist()
         )
         pause = _REFIT_SHARE / max(ended.effort, 0.1)
-        regrow = ended.last or ended.new_inputs or outputs != self._outputs or not 0 < since_growth < _REGROW_SHARE
+        regrow = (
+            ended.last or ended.new_inputs or outputs != self._outputs or not 0 < since_growth < _REGROW_SHARE
+        )
         if not (regrow or since_refit >= pause):
             return
         regrow = regrow or (since_growth >= 3 * pause and self._has_moved_on(ended))
