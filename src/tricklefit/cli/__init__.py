@@ -3,6 +3,7 @@
 import click
 
 from tricklefit.cli import (
+    change_commands,
     kafka_commands,
     key_commands,
     life_cycle_commands,
@@ -21,7 +22,14 @@ def main() -> None:
 
 main.add_command(key_commands.keys)
 main.add_command(kafka_commands.consume)
-for module in (server_commands, training_commands, scoring_commands, model_commands, life_cycle_commands):
+for module in (
+    server_commands,
+    training_commands,
+    scoring_commands,
+    model_commands,
+    change_commands,
+    life_cycle_commands,
+):
     for member in vars(module).values():
         if isinstance(member, click.Command):
             main.add_command(member)

@@ -74,7 +74,13 @@ def retire_classes(client: "Client", name: str, labels: tuple[str, ...], as_json
 @shared.spec_options
 @shared.with_client
 def challenger(
-    client: "Client", name: str, delete: bool, status: bool, features: str | None, as_json: bool, **options: Any
+    client: "Client",
+    name: str,
+    delete: bool,
+    status: bool,
+    features: str | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Start a second model on the same samples, with these options changed."""
     model, spec = client.model(name), shared.take_spec(options)

@@ -38,7 +38,14 @@ def snapshots(client: "Client", name: str, delete: str | None, as_json: bool) ->
         print_json(kept)
         return
     rows = [
-        (one.id, local_time(one.created), one.samples, one.bytes, "undone" * one.undone, one.note or "automatic" * one.automatic)
+        (
+            one.id,
+            local_time(one.created),
+            one.samples,
+            one.bytes,
+            "undone" * one.undone,
+            one.note or "automatic" * one.automatic,
+        )
         for one in kept
     ]
     print_table(["id", "taken", "samples", "bytes", "history", "note"], rows)

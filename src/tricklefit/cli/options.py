@@ -179,7 +179,10 @@ def take_spec(options: dict[str, Any]) -> dict[str, Any]:
         raise click.UsageError("--default-label needs --wait-seconds")
     late_labels = {"wait_seconds": wait, "default": None if default is None else label(default)}
     spec = {
-        **{name: options.pop(name) for name in ("task", "rule", "scale", "match_case", "private_text", "time", "per")},
+        **{
+            name: options.pop(name)
+            for name in ("task", "rule", "scale", "match_case", "private_text", "time", "per")
+        },
         **{
             key: {name: typed(text) for name, text in options.pop(key).items()}
             for key in ("params", "class_weights")

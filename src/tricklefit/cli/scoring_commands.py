@@ -51,7 +51,8 @@ def predict(
     from tricklefit.replies import BodyNotes
 
     asked = {
-        option: options.pop(option) for option in ("top_k", "threshold", "min_probability", "explain", "interval", "output")
+        option: options.pop(option)
+        for option in ("top_k", "threshold", "min_probability", "explain", "interval", "output")
     }
     model = client.model(name)
     info = model.info()
@@ -142,7 +143,14 @@ def evaluate(client: "Client", name: str, path: str, per_class: bool, as_json: b
 @shared.data_file
 @shared.with_client
 def labels(
-    client: "Client", name: str, path: str, id_column: str, target: str, correct: bool, as_json: bool, **options: Any
+    client: "Client",
+    name: str,
+    path: str,
+    id_column: str,
+    target: str,
+    correct: bool,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Send late labels for predictions that were made with --id."""
     from tricklefit.ingest import cutting

@@ -249,8 +249,13 @@ class Model(ManagedModel):
         return total
 
     def label(
-        self, labels: Mapping[Any, Label] | Iterable[tuple[Any, Label]], *, wait: bool = True, correct: bool = False,
-        source: str | None = None, offset: int | None = None,
+        self,
+        labels: Mapping[Any, Label] | Iterable[tuple[Any, Label]],
+        *,
+        wait: bool = True,
+        correct: bool = False,
+        source: str | None = None,
+        offset: int | None = None,
     ) -> replies.LabelsAccepted:
         """Joins late labels, given by id, to the predictions that were made with those ids.
 
@@ -267,7 +272,9 @@ class Model(ManagedModel):
                     waits = wait and rows.stop == data.count
                     start = None if offset is None else offset + rows.start
                     query = given(correct=correct or None, source=source, offset=start)
-                    for reply in self._write_rows(replies.LabelsAccepted, "labels", body, data[rows], waits, **query):
+                    for reply in self._write_rows(
+                        replies.LabelsAccepted, "labels", body, data[rows], waits, **query
+                    ):
                         add_accepted(total, reply)
                         total.results += reply.results
         return total

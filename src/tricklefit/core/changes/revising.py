@@ -88,7 +88,9 @@ def _check_classes(spec: ModelSpec, change: ModelChange, seen: Collection[Label]
 
 def challenger_spec(spec: ModelSpec, differences: dict[str, Any], classes: int = 0) -> ModelSpec:
     # Params and scaling go with their rule.
-    defaults: dict[str, Any] = {"params": {}, "scale": None} if differences.get("rule", spec.rule) != spec.rule else {}
+    defaults: dict[str, Any] = (
+        {"params": {}, "scale": None} if differences.get("rule", spec.rule) != spec.rule else {}
+    )
     own = _validated(dict(spec) | defaults | differences)
     if not defaults:
         own = own.model_copy(update={"params": spec.params | own.params})
