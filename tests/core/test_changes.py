@@ -68,7 +68,7 @@ SPECS = [
     {"task": "regression", "time": "at", "per": "shop"},
     {"task": "binary", "rule": "linear", "scale": False},
     {"task": "regression", "rule": "rls"},
-    {"task": "multiclass", "rule": "multiclass_perceptron", "params": {"average": True}},
+    {"task": "multiclass", "rule": "multiclass_perceptron", "params": {"average": True}, "scale": True},
 ]
 
 
@@ -152,7 +152,8 @@ def test_changes_of_classes_hold_at_once_and_move_no_other_row(rule, classes):
     # Old names, in one batch, teach what new names do a few rows at a time.
     twin, (rows, values) = reloaded(model), draw(200, 2)
     labels = labels_for(model, values)
-    assert model.retired_rows(batch := read(before, rows, labels)) == labels.count("k2")
+    batch = read(before, rows, labels)
+    assert model.retired_rows(batch) == labels.count("k2")
     model.learn(batch)
     for part in read(twin, rows, [names.get(label, label) for label in labels]).split(7):
         twin.learn(part)

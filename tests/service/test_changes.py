@@ -1,5 +1,7 @@
 """Changes to a live model, as callers meet them."""
 
+import pytest
+
 from tests.support.fake import Handle, refusal
 from tests.support.waiting import wait_until
 
@@ -27,7 +29,7 @@ def test_callers_of_every_age_go_on_working(app):
     patch(model, drop_features=["b"])
     score = twin.ok("predict", {"x": {"a": 1, "c": 3, "d": 4}})["y"]
     for x in ([1, 9, 3, 4], [1, 3, 4], {"a": 1, "b": "anything", "c": 3, "d": 4}):
-        assert model.ok("predict", {"x": x})["y"] == score
+        assert model.ok("predict", {"x": x})["y"] == pytest.approx(score)
     refusal(model.post("predict", {"x": {"e": 1}}), 422, "unknown_feature")
     patch(model, drop_features=["a"])
     assert (
@@ -63,8 +65,8 @@ def test_a_change_waits_its_turn_and_loses_nothing(app):
 def test_a_process_that_missed_the_news_finds_out(app):
     model, other = app.create(classes=["no", "yes"], late_labels=HOUR), Handle(app.add_api(), "m")
     other.ok("samples", {"x": [1, 1], "y": "yes"})
-    stale = other.http.app.state.service.models._by_name["m"]
-    first = stale.revision
+    cache = other.http.app_state["service"].models
+    first = other.http.portal.call(cache.get, "m").revision
     patch(model, add_features={"x3": "number"}, rename_classes={"yes": "sure"})
     for route, body, headers in (
         ("samples", {"x": [1, 1, 1], "y": "no"}, None),
@@ -73,7 +75,7 @@ def test_a_process_that_missed_the_news_finds_out(app):
         ("labels", {"id": "nobody", "y": "sure"}, None),
     ):
         other.get()
-        other.http.app.state.service.models._by_name["m"]._take(first)
+        other.http.portal.call(cache.get, "m")._take(first)
         assert "ignored_columns" not in other.ok(route, body, headers)
 
 

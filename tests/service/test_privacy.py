@@ -21,7 +21,7 @@ TICKET = "Card 4111 1111 1111 1111, mail Jo.Doe+x@mail.example.org, password Tr0
     ("text", "words"),
     [
         (TICKET, "card longnumber mail emailaddress password tr0ubadour"),
-        ("call +1 (555) 010-9999 or ４１１１１１１１", "call + longnumber or longnumber"),
+        ("call +1 (555) 010-9999 or " + "\uff14" * 7, "call + longnumber or longnumber"),
         ("DE89 3704 0044 0532 0130 00", "delongnumber"),
         ("@support error 404 on 2 of 150000", "support error 404 on 2 of 150000"),
     ],

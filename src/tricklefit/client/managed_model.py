@@ -114,7 +114,7 @@ class ManagedModel:
         """They are never predicted again, and their samples are skipped."""
         self._change("PATCH", "", {"retire_classes": as_list(labels) if is_many(labels) else [labels]})
 
-    def challenger(self, **spec: Any) -> None:
+    def challenger(self, /, **spec: Any) -> None:
         """Starts a second model on the same samples, with these fields changed. `info().challenger` compares them."""
         self._change("POST", "/challenger", spec)
 

@@ -40,9 +40,11 @@ def explain(model: Model, batch: Batch, outputs: NDArray[np.intp]) -> list[dict[
 
 
 def _explain_chunk(model: Model, batch: Batch, outputs: NDArray[np.intp]) -> list[dict[str, Any]]:
-    features, vocabulary = model.features, model.features.vocabulary
+    features = model.features
     rows = features.transform(model.panel.ask(batch)[0] if model.panel else batch)
-    parts, (starts, ids, _) = model.explain(rows, outputs), rows.sparse
+    parts, starts = model.explain(rows, outputs), rows.sparse.starts
+    # The model keeps no spelling of a rare word, so names are taken from the rows themselves.
+    vocabulary, ids = features.vocabulary.spelled_from(batch, rows.sparse.ids[: rows.sparse.entries])
     added = model.top_layer.explain(batch, outputs, rows, parts) if model.top_layer else []
     totals = features.as_wholes(importance.parts_by_input(features, rows, parts))
     for name, _, values in added:

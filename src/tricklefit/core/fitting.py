@@ -1,6 +1,7 @@
 """Epochs over one set of samples, in steps short enough to pause between."""
 
 from collections.abc import Callable, Generator, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ Steps = Generator[None, None, dict[str, Any]]
 
 def fit(model: Model, job: Fit, slices: Slices = lambda batch: [batch]) -> Steps:
     """Yields after each of an epoch's `slices`, and returns the fields of a `FitResult`."""
+    job = replace(job, batch=model.adapted(job.batch))
     if model.ensemble and (model.ensemble.remembers or model.panel):
         result = yield from _fit_from_memory(model, slices(job.batch))
     else:
@@ -40,7 +42,7 @@ def _fit_in_epochs(model: Model, job: Fit, slices: Slices) -> Steps:
                 for row in part.split(1):
                     skipped += _traced_step(model, row, epoch, trace, traced_steps)
             else:
-                skipped += model.learn(part, scored=False)
+                skipped += model.learn(part, scored=False, again=epoch > 1)
             yield
         converged = settled() and skipped == skipped_before
     result = _result(model, converged, epoch, skipped)
@@ -73,7 +75,8 @@ def misses(model: Model, batch: Batch) -> Floats:
     """For each row the size of its error or, with classes, 1 if it gets a wrong one."""
     assert batch.targets is not None
     with np.errstate(all="ignore"):
-        chosen = model.task.choose(model.tempered(batch, np.nan_to_num(model.unchecked_scores(batch)[0])))
+        scores = model.tempered(batch, np.nan_to_num(model.unchecked_scores(batch)[0]))
+        chosen = model.task.choose(model.task.fold(scores))
         if model.regression:
             return np.abs(batch.targets - chosen)
     task = model.task
@@ -142,9 +145,9 @@ def _traced_step(model: Model, row: Batch, epoch: int, trace: list[dict[str, Any
     if len(trace) >= most:
         return model.learn(row, scored=False)
     scores = np.nan_to_num(model.unchecked_scores(row)[0])
-    chosen = float(model.task.choose(scores)[0])
+    chosen = float(model.task.choose(model.task.fold(scores.copy()))[0])
     undecided = 0 if model.classes == [-1, 1] else None
-    output = chosen if model.regression else [*model.classes, undecided][int(chosen)]
+    output = chosen if model.regression else [*model.task.classes, undecided][int(chosen)]
     target, capped_steps = float(row.targets[0]), model.total(layout.CAPPED_STEPS)
     capped_rate = _capped_rate(model, row)
     skipped = model.learn(row, scored=False)

@@ -159,7 +159,8 @@ class Vocabulary:
         """A vocabulary that spells out all that the batch holds, and the numbers of these features in it."""
         own = self._blank(State(), budget=2**31 - 1)
         own._spelled_after = 1
-        own.encode(batch, grow=True)
+        if len(features):
+            own.encode(batch, grow=True)
         order = np.argsort(own._keys.used).astype(np.int32)
         return own, order[own._keys.used.searchsorted(self._keys.data[features], sorter=order)]
 
