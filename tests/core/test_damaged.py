@@ -163,7 +163,7 @@ def test_runs_that_a_kernel_could_not_trust_are_refused(fault):
 @pytest.mark.parametrize(
     "change",
     [
-        {"version": 99}, {"format": "other"}, {"classes": ["a", "a", "b", "c"]}, {"classes": ["a"]},
+        {"version": 99}, {"format": "other"}, {"classes": ["a", "b", "c", "d", "e"]}, {"classes": ["a"]},
         {"classes": None}, {"spec": 3}, {"spec": {"features": 2, "task": "multiclass"}},
     ],
 )  # fmt: skip

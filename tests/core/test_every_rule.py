@@ -34,7 +34,7 @@ CUTS = [0, 1, 2, 3, 10, 11, 47, 74, 80, 81, 150]
 def test_equals_the_obvious_version(rule, task, kind):
     stream = Stream(kind, task, rows=80)
     for params in obvious.PARAMS[rule]:
-        model = stream.model(rule, params=params, scale=False)
+        model = stream.model(rule, params=params, scale=False, private_text=False)
         model.learn(stream.batch(model))
         slow = obvious.Obvious(stream, rule, model.spec.params)
         page = weights.weights_page(model, 0, None, 0)
@@ -114,7 +114,7 @@ def test_no_weights_are_weights_of_one_row_by_row(rule, task, kind):
 def test_scores_agree_with_weights_and_explanations(rule, task, kind):
     stream = Stream(kind, task)
     stream.numbers = np.nan_to_num(stream.numbers) * 30 + 500
-    model = stream.model(rule, scale=True)
+    model = stream.model(rule, scale=True, private_text=False)
     model.learn(stream.batch(model))
     rows, before = stream.batch(model, 0, 12), bits(model)
     scores = model.scores(rows)
@@ -212,7 +212,7 @@ def test_extreme_inputs_and_params_leave_a_loadable_state(rule, task, kind):
         assert bits(reloaded(model)) == bits(model)
         replies = [
             *explaining.importances(model),
-            model.scoreboard.metrics(model.classes),
+            model.scoreboard.metrics(by_class=True),
             *model.scoreboard.history(),
         ]
         if model.plan.linear:

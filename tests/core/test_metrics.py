@@ -14,7 +14,7 @@ def counted(task, classes, targets, chosen, scores):
     board = Scoreboard(State(), new_model(1, task=task, classes=classes or None).task, probabilities=True)
     for part in np.array_split(np.arange(ROWS), [1, 40, 1700]):
         board.count(1.0 * targets[part], 1.0 * chosen[part], scores[part])
-    metrics = board.metrics(classes or None)
+    metrics = board.metrics(by_class=bool(classes))
     return board, [(metrics, slice(None)), (metrics.recent, RECENT)]
 
 

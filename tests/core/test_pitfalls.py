@@ -56,7 +56,7 @@ def test_a_late_class_grows_weights_averages_and_metrics():
     model.learn(batch_for(model, np.eye(3)[[0, 1] * 5], list("ab" * 5)))
     model.learn(batch_for(model, np.eye(3)[[0, 1, 2] * 20], list("abc" * 20)))
     assert predicted(model, np.eye(3))["y"] == ["a", "b", "c"]
-    assert [scores.support for scores in model.scoreboard.metrics(model.classes).per_class] == [25, 25, 20]
+    assert [scores.support for scores in model.scoreboard.metrics(by_class=True).per_class] == [25, 25, 20]
 
 
 def test_another_process_finds_the_same_features():

@@ -230,7 +230,7 @@ def test_a_late_label_is_learned_with_what_its_prediction_knew():
         answer = predicting.predict(model, batch, PredictOptions())
         kept = pending_rows.records(batch, answer.chosen, 0, predicting.kept_scores(model, batch, answer))
         model.learn(waiting)
-        waiting = replace(pending_rows.join(model.plan.columns, kept), targets=labels[rows])
+        waiting = replace(pending_rows.join({0: model.plan.columns.layout}, kept), targets=labels[rows])
     after = {one.up_to: one.samples for one in reports.metrics(model).by_distance}
     assert after[1.5 * HOUR] == before[1.5 * HOUR] + 12
     assert after[DAY] > 800

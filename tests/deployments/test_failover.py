@@ -103,11 +103,12 @@ def test_no_kind_of_write_is_acknowledged_while_the_replica_is_cut_off(tmp_path)
 def test_a_repeat_is_not_acknowledged_before_the_replica_has_the_first(tmp_path):
     async def scenario():
         first, second = Connection(redis.url), Connection(redis.url)
-        ref = await catalog.create(first, Model(ModelSpec(name="m", rule="perceptron", features=2)))
-        await Queue(second, ref, str, 2, 1 << 20).append(Write(ChangeParams({})))
+        model = Model(ModelSpec(name="m", rule="perceptron", features=2))
+        ref, plan = await catalog.create(first, model), model.plan
+        await Queue(second, ref, plan, 1 << 20).append(Write(ChangeParams({})))
         redis.replica.freeze()
         write = Write(ChangeParams({}), "key", "digest")
-        attempts = [Queue(connection, ref, str, 2, 1 << 20).append(write) for connection in (first, second)]
+        attempts = [Queue(connection, ref, plan, 1 << 20).append(write) for connection in (first, second)]
         outcomes = await asyncio.gather(*attempts, return_exceptions=True)
         await asyncio.gather(first.close(), second.close())
         return outcomes

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import httpx2
 
+from tests.faults import changes
 from tests.faults.samples import SPECS
 from tests.faults.writers import Acknowledged, LateLabeller, SampleWriter, StreamWriter, Writer
 from tests.support.main_job import connect, expect
@@ -29,10 +30,11 @@ class Bench:
     api_proxies: list[Proxy]
     sample_writers: list[SampleWriter]
     labellers: list[LateLabeller]
+    changers: list[changes.NamedSampleWriter]
 
     @property
     def writers(self) -> list[Writer]:
-        return [*self.sample_writers, *self.labellers]
+        return [*self.sample_writers, *self.labellers, *self.changers]
 
     @property
     def repeats(self) -> Counter[str]:
@@ -90,7 +92,7 @@ def loaded_system(
         )
         stack.enter_context(system)
         http = stack.enter_context(connect(system.url))
-        for spec in (*SPECS.values(), LateLabeller.SPEC):
+        for spec in (*SPECS.values(), LateLabeller.SPEC, changes.SPEC):
             expect(201, http.post("/v1/models", json=spec.model_dump(exclude_unset=True)))
 
         api_proxies = [stack.enter_context(Proxy(api.port)) for api in system.apis]
@@ -99,7 +101,12 @@ def loaded_system(
         sample_writers = [SampleWriter(urls, f"{seed}-samples-{n}", shared, most_rows=2000) for n in range(3)]
         sample_writers.append(StreamWriter(urls, f"{seed}-stream", ["streamed"], most_rows=1000))
         labellers = [LateLabeller(urls, f"{seed}-labels-{n}") for n in range(2)]
-        bench = Bench(system, http, redis_proxies, api_proxies, sample_writers, labellers)
+        history = changes.History()
+        changers = [
+            kind(urls, f"{seed}-{kind.__name__}", history)
+            for kind in (changes.Changer, changes.NamedSampleWriter)
+        ]
+        bench = Bench(system, http, redis_proxies, api_proxies, sample_writers, labellers, changers)
         for writer in bench.writers:
             writer.start()
             stack.callback(writer.abandon)

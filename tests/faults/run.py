@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from tests.faults import verdict
+from tests.faults import changes, verdict
 from tests.faults.bench import loaded_system
 from tests.faults.injuries import TAKE_SECONDS, Injuries
 from tests.faults.samples import SPECS
@@ -24,6 +24,7 @@ class Report:
     damaged_samples: int
     late_labels: Counter[int]
     repeats: Counter[str]
+    changes: int
 
 
 def fault_run(
@@ -61,12 +62,15 @@ def fault_run(
             acks = [ack for ack in bench.acknowledged if ack.samples.model == name]
             verdict.check_samples(bench.http, name, acks, injuries.damaged_positions[name])
         verdict.check_late_labels(bench.http, labels)
+        history = bench.changers[0].history
+        changes.check_changes(bench.http, history)
         return Report(
             done,
             sum(ack.samples.count for ack in bench.acknowledged),
             sum(map(len, injuries.damaged_positions.values())),
             Counter(labels.values()),
             bench.repeats,
+            sum(route != "samples" for route, _ in history.writes.values()),
         )
 
 
@@ -89,6 +93,7 @@ def main(seed: int, faults: int, samples: int, cluster: bool, replica: bool) -> 
     click.echo(
         f"Every model equals its replay after {report.faults.total()} faults and {report.samples:,} samples, "
         f"of which {report.damaged_samples:,} were damaged on purpose and skipped.\n"
+        f"One of them went through {report.changes} changes of features, classes and challenger.\n"
         f"Ids learned once, by label: {dict(report.late_labels)}. Requests repeated: {dict(report.repeats)}."
     )
 

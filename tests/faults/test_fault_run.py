@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.faults import mutant
+from tests.faults.changes import Changer
 from tests.faults.run import fault_run
 from tests.faults.violation import Violation
 from tests.support.redis_servers import RedisCluster, RedisServer, ReplicatedRedis, new_redis
@@ -20,7 +21,7 @@ def test_every_kind_of_fault_leaves_each_model_equal_to_its_replay(tmp_path):
     report = fault_run(tmp_path, new_redis(tmp_path / "redis"), seed=1)
     assert report.samples > report.damaged_samples > 0
     assert report.repeats.keys() == {"no reply", "429", "503"}
-    assert len(report.late_labels) == 2
+    assert len(report.late_labels) == 2 and report.changes > Changer.STEPS
 
 
 def test_failovers_lose_nothing(tmp_path):

@@ -56,7 +56,12 @@ def check_samples(http: httpx2.Client, name: str, acks: Sequence[Acknowledged], 
     }
     require(counts == expected, f"{name}: expected {expected}, found {counts}")
 
-    stored = import_model(get(http, f"/v1/models/{name}/export").content, name)
+    require_same_state(get(http, f"/v1/models/{name}/export").content, replay)
+
+
+def require_same_state(export: bytes, replay: Model) -> None:
+    name = replay.spec.name
+    stored = import_model(export, name)
     require(stored.classes == replay.classes, f"{name}: the classes differ from the replay's")
     for part, array in replay.state.arrays().items():
         require(stored.state.arrays()[part].tobytes() == array.tobytes(), f"{name}: {part} differs")

@@ -54,12 +54,14 @@ class Writer(threading.Thread, ABC):
         self.finishing.set()
         self.join()
 
-    def post(self, path: str, body: Callable[[], Any], status: int, **headers: str) -> Any:
+    def post(
+        self, path: str, body: Callable[[], Any], status: int, method: str = "POST", **headers: str
+    ) -> Any:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline and not self.abandoned:
             try:
                 # Not the seeded generator: what is sent must not depend on how often it was repeated.
-                reply = random.choice(self._apis).post(path, content=body(), headers=headers)
+                reply = random.choice(self._apis).request(method, path, content=body(), headers=headers)
             except httpx2.TransportError:
                 self.repeats["no reply"] += 1
             else:
@@ -69,9 +71,11 @@ class Writer(threading.Thread, ABC):
             time.sleep(PAUSE_SECONDS)
         raise TimeoutError(f"{path} was never acknowledged")
 
-    def queue(self, path: str, body: Callable[[], Any], content_type: str = "application/json") -> Any:
+    def queue(
+        self, path: str, body: Callable[[], Any], content_type: str = "application/json", method: str = "POST"
+    ) -> Any:
         headers = {"Idempotency-Key": f"{self.name}-{self.rounds}", "Content-Type": content_type}
-        return self.post(path, body, 202, **headers)
+        return self.post(path, body, 202, method, **headers)
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ def test_a_process_that_missed_the_news_finds_out(app):
         ("labels", {"id": "nobody", "y": "sure"}, None),
     ):
         other.get()
-        other.http.portal.call(cache.get, "m")._take(first)
+        other.http.portal.call(other.http.portal.call(cache.get, "m")._take, first)
         assert "ignored_columns" not in other.ok(route, body, headers)
 
 

@@ -119,4 +119,8 @@ def test_too_many_new_classes_in_one_request_fail_no_other_of_its_group(app):
         return await asyncio.gather(*map(pending.join, requests), return_exceptions=True)
 
     refused, (receipt, outcomes) = app.http.portal.call(join_together)
-    assert (refused.code, receipt.position, outcomes) == ("too_many_classes", 2, ["accepted"])
+    assert (refused.code, receipt.position, outcomes) == (
+        "too_many_classes",
+        2,
+        [{"id": ids[-1], "status": "accepted"}],
+    )

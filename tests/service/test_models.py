@@ -117,7 +117,7 @@ def test_unknown_query_parameters_are_refused(app):
 
 
 def test_unknown_routes_and_methods_are_problems(app):
-    refusal(app.http.get("/v2"), 404)
+    refusal(app.http.get("/v3"), 404)
     refusal(app.http.get("/v1/models/m/predict"), 405)
 
 

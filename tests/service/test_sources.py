@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.fake import Handle, fake_deployment, refusal
 from tests.support.processes import Api
+from tests.support.waiting import wait_until
 from tricklefit import limits
 from tricklefit.store import sources
 
@@ -97,9 +98,10 @@ def test_a_label_is_not_joined_at_its_redelivery(shared):
     first = model.ok("labels", {"id": ["a", "early"], "y": [1, 1]}, source="s", offset=0)
     assert counts(first) == (1, 0, 2)
     model.ok("predict", {"x": [[1, 2], [3, 4]], "id": ["early", "b"]})
+    wait_until(lambda: model.get()["learned"] == 2, "the early label is learned")
     again = model.ok("labels", {"id": ["a", "early", "b"], "y": [1, 1, -1]}, source="s", offset=0, wait=True)
     assert (counts(again), again["results"]) == ((1, 2, 3), [{"id": "b", "status": "accepted"}])
-    assert (model.get()["learned"], model.get()["pending"]) == (2, 1)
+    assert (model.get()["learned"], model.get()["pending"]) == (3, 0)
 
 
 def test_offsets_outlast_a_reset_and_end_with_the_model(shared):

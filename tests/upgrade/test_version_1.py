@@ -38,7 +38,7 @@ def test_state_snapshots_and_exports_predict_as_they_did(stored):
     model = opened(stored)
     for other in (followed, snapshot, exporting.import_model(stored["export"], "m"), reloaded(model)):
         assert bits(other) == bits(model)
-        assert other.copy("clone").plan.columns.category("Pro") == b"Pro"
+        assert other.copy(name="clone").plan.columns.category("Pro") == b"Pro"
     assert model.classes == stored["classes"]
     scores = model.tempered(stored["rows"], model.scores(stored["rows"]))
     np.testing.assert_allclose(scores, stored["scores"], rtol=1e-9, atol=1e-12)
@@ -53,7 +53,9 @@ def test_it_learns_on_from_its_queue_and_its_pending_predictions(stored):
     model.learn(rows)
     if model.ensemble is None:
         np.testing.assert_allclose(model.scores(rows), stored["scores_after_learning"], rtol=1e-9, atol=1e-12)
-    late = pending_rows.join(model.plan.columns, [bytes.fromhex(record) for record in stored["pending"]])
+    late = pending_rows.join(
+        {0: model.plan.columns.layout}, [bytes.fromhex(record) for record in stored["pending"]]
+    )
     late.targets, late.labels = rows.targets[:3], rows.labels
     np.testing.assert_array_equal(late.numbers, rows.numbers[:3])
     model.learn(late)

@@ -67,4 +67,4 @@ def test_a_full_redis_costs_none_of_the_earlier_ones():
         before = automatic(model)
         patch.setattr(Snapshots, "add", refuse)
         model.ok("reset", wait=True)
-        assert len(before) == 2 and automatic(model) == before
+        assert len(before) == 2 and automatic(model) == [one | {"undone": True} for one in before]

@@ -11,7 +11,7 @@ from tests.support.fake import AND, Handle, fake_deployment, refusal
 from tests.support.waiting import wait_until
 from tricklefit import limits
 from tricklefit.core.model import Model
-from tricklefit.core.persistence import entries, patches
+from tricklefit.core.persistence import entries, packing, patches
 from tricklefit.errors import Unavailable
 from tricklefit.store import catalog, leases
 from tricklefit.store.redis.connection import Connection
@@ -135,7 +135,9 @@ def test_an_entry_from_a_later_release_halts_the_model_and_is_kept(monkeypatch):
     with fake_deployment(worker=False) as app:
         model = app.create()
         with monkeypatch.context() as later_release:
-            later_release.setattr(entries, "ENTRY_VERSION", 2)
+            later_release.setattr(
+                entries, "pack", lambda _, *parts: packing.pack(entries.ENTRY_VERSION + 1, *parts)
+            )
             model.ok("samples", AND)
         app.start_worker()
         assert "newer Tricklefit" in wait_until(lambda: model.get().get("warning"), "the model is halted")

@@ -120,7 +120,9 @@ def _by_feature(found: dict[str, Tensor], columns: Columns) -> dict[str, Tensor]
         is_feature = name in columns.types and tensor.shape[1:] in ((), (1,))
         if name == "x" and not is_feature:
             rows = tensor if tensor.ndim == 2 else tensor.reshape((-1, 1) if len(features) == 1 else (1, -1))
-            if rows.shape[1] != len(features):
+            if rows.shape[1] in columns.lists:
+                features = columns.names_for(rows.shape[1])
+            else:
                 detail = f"the shape is {list(tensor.shape)}, and the model takes [rows, {len(features)}]"
                 raise Invalid(detail, code="wrong_length").at(field=name)
             if both := (found.keys() - {"x"}) & set(features):

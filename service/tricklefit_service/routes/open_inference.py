@@ -88,7 +88,7 @@ async def infer(service: TheService, call: TheCall, name: Name) -> Reply:
 
     async def answer(parsed: Parsed, lane: Lane | None) -> Reply:
         check_id_count(len(parsed.ids or ()))
-        by_row, shared = await predictor._fields(cached, parsed, options, lane)
+        by_row, shared = await predictor.fields_for(cached, parsed, options, lane)
         arguments = name, request, by_row, shared, list(cached.model.classes)
         reply = await lane.run(outputs.reply, *arguments) if lane else outputs.reply(*arguments)
         service.counters.add("predictions", amount=len(parsed.batch))

@@ -55,7 +55,7 @@ async def reply_for(
 ) -> Reply:
     """Without a lane, the work is done on the event loop."""
     if lane is None or parsed.single:
-        by_row, shared = await _fields(cached, parsed, options, lane)
+        by_row, shared = await fields_for(cached, parsed, options, lane)
         return Reply(
             ({name: values[0] for name, values in by_row.items()} if parsed.single else by_row) | shared
         )
@@ -79,14 +79,14 @@ async def _predict_rows(cached: CachedModel, lane: Lane, rows: list[Row]) -> Seq
         return [None] * len(rows)
     try:
         quick = is_quick(cached.model, parsed, _DEFAULT_OPTIONS)
-        by_row, shared = await _fields(cached, parsed, _DEFAULT_OPTIONS, None if quick else lane)
+        by_row, shared = await fields_for(cached, parsed, _DEFAULT_OPTIONS, None if quick else lane)
     except (Invalid, TooLarge):
         return [None] * len(rows)
     columns = [values.tolist() if type(values) is np.ndarray else values for values in by_row.values()]
     return [dict(zip(by_row, row, strict=False), **shared) for row in zip(*columns, strict=True)]
 
 
-async def _fields(
+async def fields_for(
     cached: CachedModel, parsed: Parsed, options: PredictOptions, lane: Lane | None
 ) -> tuple[Fields, Fields]:
     """The reply's fields that have an item for each row, and those that all rows share."""

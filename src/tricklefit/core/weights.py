@@ -85,6 +85,7 @@ def weights_page(model: Model, offset: int, limit: int | None, position: int) ->
         features=model.features.calendar.names[offset:end]
         + list(map(model.features.vocabulary.name, listed.tolist())),
         classes=list(_served_outputs(model).values()) if model.multiclass else None,
+        unspelled=len(model.features.vocabulary) - len(spelled) or None,
         position=position,
         next_offset=end if end < total else None,
     )

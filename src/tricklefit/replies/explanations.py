@@ -48,6 +48,7 @@ class Weights(BaseModel):
     features: list[str]
     classes: list[Label] | None = None
     position: int
+    unspelled: int | None = Field(None, description="Pieces of text that are too rare to be listed.")
     next_offset: int | None = Field(None, description="Present when more features follow.")
 
 
