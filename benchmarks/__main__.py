@@ -8,6 +8,7 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from benchmarks import (
+    bodies,
     bulk,
     chart,
     default_rule,
@@ -25,6 +26,7 @@ from benchmarks.results import Comparison, print_table
 from benchmarks.stack import running_stack
 
 WITH_SERVERS = {
+    "bodies": bodies,
     "bulk": bulk,
     "default-rule": default_rule,
     "fleet": fleet,
@@ -60,7 +62,7 @@ def main() -> None:
         else:
             with running_stack() as stack:
                 measured = print_table(WITH_SERVERS[group].measure(stack, options.runs))
-            results += measured if group in ("bulk", "default-rule", "fleet", "requests") else []
+            results += measured if group in ("bodies", "bulk", "default-rule", "fleet", "requests") else []
     if options.chart:
         chart.draw([row for row in results if isinstance(row, Comparison) and row.target], options.chart)
 

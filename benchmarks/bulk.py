@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pyarrow as pa
@@ -34,18 +35,25 @@ def adaline_for(table: pa.Table) -> dict:
 
 
 def sender(
-    stack: Stack, spec: dict, parts: list[pa.Table], form: str, passes: int = 1
+    stack: Stack, spec: dict, parts: list[pa.Table], form: str, passes: int = 1, in_flight: int = 1
 ) -> Callable[[], float]:
     """A function that gives samples a second, from the first byte until the last sample is committed."""
+    assert in_flight == 1 or len(parts) == 1, "bodies may overtake each other, which would change the scores"
     media_type, encode = tables.FORMATS[form]
-    bodies = [encode(part) for part in parts]
+    bodies = [encode(part) for part in parts] * passes
     reference = tables.learned_in_process(spec, parts, passes)
 
+    def send_share(path: str, first: int) -> int:
+        with stack.connect() as http:
+            return max(
+                http.post(f"{path}/samples", body, media_type)["position"]
+                for body in bodies[first::in_flight]
+            )
+
     def send_all() -> float:
-        with stack.model(spec) as (http, path):
+        with stack.model(spec) as (http, path), ThreadPoolExecutor(in_flight) as threads:
             started = time.perf_counter()
-            for body in bodies * passes:
-                position = http.post(f"{path}/samples", body, media_type)["position"]
+            position = max(threads.map(partial(send_share, path), range(in_flight)))
             http.get(f"{path}?timeout=600&min_position={position}")
             seconds = time.perf_counter() - started
             tables.check_model(http, path, parts[0], reference)
