@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import Browser, Locator, Page
 
-from tests.support.waiting import PATIENCE_SECONDS
+from tests.support.waiting import PATIENCE_SECONDS, wait_until
 
 NO_ANSWER = "net::ERR_"
 
@@ -53,6 +53,24 @@ def traces(page: Page, title: str) -> list[dict]:
     plot = card(page, title).locator(".js-plotly-plot")
     plot.locator(".main-svg").first.wait_for()
     return plot.evaluate("plot => plot.data")
+
+
+def tooltip(chart: Locator, target: Locator) -> str:
+    def hover() -> str:
+        """Asked again if need be, since a redraw of the chart takes it away."""
+        target.hover(force=True)
+        return " ".join(chart.locator(".hovertext tspan.line").all_text_contents())
+
+    return wait_until(hover, "a tooltip shows")
+
+
+def confirm(page: Page, verb: str) -> None:
+    button(page.get_by_role("dialog"), verb).click()
+
+
+def look_now(page: Page) -> None:
+    """Spares a test the wait for the page's next reads."""
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
 
 def choose_file(page: Page, name: str, content: str | bytes) -> None:

@@ -38,13 +38,16 @@ def test_the_keyboard_is_enough(visit, create, name):
         press(page.locator("input[type=file]"), "Space")
 
 
-def test_nothing_is_wider_than_a_phone(visit, create, name):
+def test_nothing_is_wider_than_a_phone_or_cut_off(visit, create, name):
     model = create(LONG[:60], task="multiclass", features={LONG: "category"})
     model.learn([{"x": [LONG + label], "y": LONG + label} for label in "abcabc"])
     page = visit(viewport={"width": 360, "height": 700})
 
     def assert_fits():
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert page.locator(".scroll").evaluate_all(
+            "all => all.every(one => one.scrollWidth <= one.clientWidth)"
+        )
 
     page.get_by_label("Search models").fill(name)
     expect(page.get_by_text("1 match")).to_be_visible()
@@ -62,6 +65,11 @@ def test_nothing_is_wider_than_a_phone(visit, create, name):
     page.get_by_role("link", name="Playground").click()
     page.get_by_label("Three clusters").check()
     expect(page.get_by_text("Net C")).to_be_attached()
+    button(page, "To the end").click()
+    assert_fits()
+    page.get_by_label("Rule").select_option("adaline")
+    expect(page.get_by_text("Error", exact=True)).to_be_attached()
+    button(page, "To the end").click()
     assert_fits()
 
 

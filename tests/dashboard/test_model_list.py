@@ -6,7 +6,7 @@ from tests.dashboard.tabs import button
 from tests.support.main_job import AND
 
 
-def test_search_and_paging(visit, create, name):
+def test_search_and_paging_and_the_way_back(visit, create, name):
     for number in range(27):
         create(f"-{number:02}")
     page = visit()
@@ -18,8 +18,17 @@ def test_search_and_paging(visit, create, name):
     expect(links).to_have_text([f"{name}-25", f"{name}-26"])
     expect(page.locator("footer")).to_contain_text("27 of 27")
     expect(button(page, "Next")).to_be_disabled()
+    page.reload()
+    expect(links).to_have_count(2)
     button(page, "Previous").click()
     expect(links).to_have_count(25)
+
+    links.last.scroll_into_view_if_needed()
+    scrolled = page.evaluate("scrollY")
+    links.last.click()
+    page.locator(".back").click()
+    expect(links.last).to_be_focused()
+    assert page.evaluate("scrollY") == scrolled > 0
 
     page.get_by_label("Search models").fill("<b>nothing")
     expect(page.get_by_text("No model has “<b>nothing” in its name.")).to_be_visible()

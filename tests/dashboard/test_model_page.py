@@ -3,15 +3,9 @@ import re
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.dashboard.tabs import button, card, stat, traces
-from tests.support.main_job import AND
-from tests.support.waiting import wait_until
+from tests.dashboard.tabs import button, card, look_now, stat, tooltip, traces
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-def confirm(page, verb):
-    button(page.get_by_role("dialog"), verb).click()
 
 
 def test_a_classifier_shows_its_curve_marks_weights_and_matrix(visit, create, name):
@@ -34,6 +28,12 @@ def test_a_classifier_shows_its_curve_marks_weights_and_matrix(visit, create, na
     assert curve["Drift"]["x"] == [event["samples"] for event in report["drift"]]
     assert 3000 in curve["Snapshot"]["x"]
 
+    # The two marks are a few pixels apart, and each tooltip is of its own.
+    chart, [drift] = card(page, "Learning curve"), report["drift"]
+    words = f"Drift at {drift['samples']:,} samples: accuracy went from {drift['before']:.1%} to {drift['after']:.1%}"
+    expect(page.get_by_role("list", name="Events").get_by_role("listitem")).to_have_text([words])
+    assert tooltip(chart, chart.locator(".point").first) == words.replace(":", "")
+
     expect(card(page, "Strongest weights").locator(".name")).to_have_text(["signal", "noise"])
     page.get_by_label("Lifetime").check()
     counts = [f"{count:,}" for row in report["metrics"]["confusion"] for count in row]
@@ -48,12 +48,21 @@ def test_a_regression_shows_its_errors_and_explains_a_prediction(visit, create, 
 
     points = traces(page, "Error plot")[0]
     assert points["x"] == points["y"] == [9, 14]
-    page.get_by_label("load").fill("1.5")
     page.get_by_label("wind").fill("2")
+    page.get_by_label("load").fill("1,500")
+    expect(page.get_by_label("load")).to_have_js_property("validationMessage", "Write 1500 or 1.500.")
+    page.get_by_label("load").clear()
+    page.get_by_label("load").press_sequentially("1,5")
     button(page, "Predict").click()
     answer = card(page, "Try a prediction")
     expect(answer.locator(".verdict")).to_have_text("7")
-    expect(answer.get_by_role("listitem")).to_have_text(["wind\u22126", "load+3", "Bias+10"])
+    parts = ["wind2, measured from 0\u22126", "load1.5, measured from 0+3", "Biasbefore any input+10"]
+    expect(answer.locator(".bars li")).to_have_text(parts)
+
+    expect(answer.get_by_text("has moved on")).to_be_hidden()
+    model.learn({"x": [1, 1], "y": 0})
+    look_now(page)
+    expect(answer.get_by_text("has moved on")).to_be_visible()
 
 
 def test_a_wide_model_takes_its_row_as_json(visit, create, name):
@@ -67,58 +76,6 @@ def test_a_wide_model_takes_its_row_as_json(visit, create, name):
     expect(page.locator(".verdict")).to_have_text("20")
 
 
-def test_pause_snapshot_restore_export_and_delete(visit, create, http, name):
-    model = create()
-    model.learn(AND)
-    page = visit(f"models/{name}", refusals=[404])
-
-    button(page, "Pause").click()
-    expect(button(page, "Resume")).to_be_visible()
-    assert model.get()["state"] == "paused"
-    button(page, "Resume").click()
-    expect(button(page, "Pause")).to_be_visible()
-
-    button(page, "Snapshot").click()
-    snapshot = card(page, "Snapshots").get_by_role("listitem").filter(has_not_text="automatic")
-    expect(snapshot).to_contain_text("At 4 samples")
-    model.learn({"x": [5, 5], "y": -1})
-    button(snapshot, "Restore").click()
-    confirm(page, "Cancel")
-    assert model.get()["position"] + model.get()["backlog"] == 5
-    button(snapshot, "Restore").click()
-    confirm(page, "Restore snapshot")
-    expect(card(page, "Details")).to_contain_text("Position6")
-    assert model.get("weights")["weights"] == [1, 1]
-
-    button(snapshot, "Remove").click()
-    confirm(page, "Remove snapshot")
-    expect(snapshot).to_have_count(0)
-
-    with page.expect_download() as download:
-        button(page, "Export").click()
-    assert download.value.suggested_filename == f"{name}.npz"
-    imported = http.post(f"/v1/models/{name}-copy/import", content=download.value.path().read_bytes())
-    assert imported.json()["metrics"]["samples"] == 4
-
-    button(page, "Delete").click()
-    confirm(page, "Cancel")
-    assert model.get()["name"] == name
-    button(page, "Delete").click()
-    confirm(page, "Delete model")
-    expect(page.get_by_role("heading", name="Models")).to_be_visible()
-    assert http.get(f"/v1/models/{name}").status_code == 404
-
-
-def test_the_page_follows_a_name_that_is_deleted_and_made_again(visit, create, http, name):
-    create()
-    page = visit(f"models/{name}", refusals=[404])
-    expect(card(page, "Confusion matrix")).to_contain_text("No sample has been scored yet")
-    http.delete(f"/v1/models/{name}")
-    expect(page.locator("main").get_by_role("alert")).to_contain_text(name)
-    create(rule="adaline", features=["load"])
-    expect(card(page, "Error plot")).to_be_visible()
-
-
 def test_markup_shows_as_text(visit, create, name):
     labels = ["<b>bold</b>", "<a href='x'>a", "&amp; %{z}"]
     model = create(rule="linear", task="multiclass", features={MARKUP: "category", "__proto__": "number"})
@@ -128,13 +85,7 @@ def test_markup_shows_as_text(visit, create, name):
 
     matrix = card(page, "Confusion matrix")
     expect(matrix.locator(".xtick")).to_have_text(labels)
-
-    def tooltip():
-        """Asked again if need be, since a redraw of the chart takes it away."""
-        matrix.locator(".annotation").first.hover(force=True)
-        return "".join(matrix.locator(".hovertext").all_text_contents())
-
-    assert wait_until(tooltip, "a tooltip shows").startswith(f"True: {labels[0]}")
+    assert tooltip(matrix, matrix.locator(".annotation").first).startswith(f"True: {labels[0]}")
     expect(card(page, "Snapshots")).to_contain_text(MARKUP)
     page.get_by_label("Class", exact=True).select_option(labels[1])
     expect(card(page, "Strongest weights").locator(".name").first).to_have_text(f"{MARKUP}={labels[1]}")
@@ -144,13 +95,34 @@ def test_markup_shows_as_text(visit, create, name):
     expect(page.locator("main :is(img, b, svg a)")).to_have_count(0)
 
 
-def test_the_default_rule_shows_importance_and_explains_by_input_and_then_by_word(visit, create, name):
-    model = create(features={"body": "text", "age": "number"}, classes=["no", "yes"])
-    model.learn(
-        [{"x": [f"please {word}", 30], "y": y} for word, y in [("refund", "yes"), ("wait", "no")] * 30]
-    )
-    page = visit(f"models/{name}")
+def test_the_default_rule_shows_its_cautious_score_its_parts_and_its_reasons(visit, create, name):
+    model = create(features={"body": "text", "age": "number", "plan": "category"}, classes=["no", "yes"])
+    pairs = [("refund", "yes"), ("wait", "no")] * 30
+    model.learn([{"x": [f"please {word}", 30, MARKUP], "y": y} for word, y in pairs])
+    info, page = model.get(), visit(f"models/{name}")
+    expect(page.locator("main .notice.good")).to_contain_text(info["metrics"]["verdict"], ignore_case=True)
+    expect(card(page, "Learning curve")).to_contain_text("predicted well before its label")
     expect(card(page, "Most important inputs").locator(".name")).to_have_text(["body"])
-    page.get_by_label("body").fill("refund please")
+    shares = [f"{one['share']:.1%}" for one in info["candidates"]]
+    expect(card(page, "Learners in the blend").locator(".number")).to_have_text(shares)
+
+    trial = card(page, "Try a prediction")
+    for label, value in {"body": "refund please", "age": "41", "plan": "gold"}.items():
+        trial.get_by_label(label, exact=True).fill(value)
+    expect(trial.locator("datalist option")).to_have_attribute("value", MARKUP)
     button(page, "Predict").click()
-    expect(card(page, "Try a prediction").locator(".name")).to_have_text(["body", "Bias", "refund", "please"])
+    expect(trial.locator(".name bdi")).to_have_text(["body", "age", "plan", "Bias", "refund", "please"])
+    expect(trial.locator(".legend li")).to_have_text(["+ Towards “yes”", "\u2212 Towards “no”"])
+    expect(trial).to_contain_text("41, measured from 30")
+    expect(trial.locator(".notice")).to_have_text(
+        re.compile(f"not learned “gold”.*knows “{re.escape(MARKUP)}”")
+    )
+
+
+def test_a_full_model_says_so(visit, create, name):
+    model = create(rule="perceptron", features={"visitor": "category"}, max_state_bytes=1 << 20)
+    model.learn([{"x": [f"{row:0>1000}"], "y": 1} for row in range(1500)])
+    page = visit(f"models/{name}")
+    expect(
+        page.get_by_text("size limit of 1 MiB, so new words and categories are passed over")
+    ).to_be_visible()

@@ -1,7 +1,6 @@
 import json
 from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.tabs import button, card
@@ -22,7 +21,11 @@ def worked_rows(page):
 
 def classroom_rows(gate):
     steps = TABLES[gate]["trace"]
-    return [[*at["x"], at["target"], at["net"], at["output"], *at["weights"], at["bias"]] for at in steps]
+    errors = [[at["target"] - at["output"]] if gate == "or" else [] for at in steps]
+    return [
+        [*at["x"], at["target"], at["net"], at["output"], *error, *at["weights"], at["bias"]]
+        for at, error in zip(steps, errors, strict=True)
+    ]
 
 
 def misplaced_points(page):
@@ -51,28 +54,46 @@ def test_or_with_a_threshold_is_the_textbooks_table(visit):
     page.get_by_label("OR", exact=True).check()
     page.get_by_label("Rule").select_option("threshold_perceptron")
     page.get_by_label("Learn the bias").uncheck()
-    page.get_by_role("spinbutton", name="Threshold").fill("0.5")
+    page.get_by_role("textbox", name="Threshold").fill("0.5")
     finish(page, 24)
     assert worked_rows(page) == classroom_rows("or")
     assert misplaced_points(page) == 0
 
+    # By hand a net of 0.1 + 0.1 + 0.1 is on this threshold, and does not fire.
+    page.get_by_role("textbox", name="Threshold").fill("0,3")
+    finish(page, 16)
+    assert worked_rows(page)[-1][-3:] == [0.4, 0.4, 0]
 
-@pytest.mark.parametrize(
-    ("points", "steps", "ending", "separated"),
-    [
-        ("XOR", 80, "Not converged after 20 epochs", False),
-        ("Three clusters", 72, "Converged in 3 epochs", True),
-    ],
-)
-def test_how_a_lesson_ends(visit, points, steps, ending, separated):
+
+def test_how_lessons_end(visit):
     page = visit("playground")
-    page.get_by_label(points).check()
-    finish(page, steps)
-    expect(page.get_by_text(ending)).to_be_visible()
-    assert (misplaced_points(page) == 0) == separated
+    page.get_by_label("Three clusters").check()
+    finish(page, 72)
+    expect(page.locator("main .badge.good")).to_have_text("Converged in 3 epochs")
+    assert misplaced_points(page) == 0
+
+    page.get_by_label("XOR").check()
+    page.get_by_label("Rule").select_option("perceptron")
+    finish(page, 80)
+    expect(page.locator("main .badge.warn")).to_contain_text("Not converged after 20 epochs")
+
+    page.get_by_label("Rule").select_option("adaline")
+    page.get_by_label("Learning rate").fill("1")
+    finish(page, 20)
+    expect(page.locator("main .badge.warn")).to_have_text("Settled after 5 epochs, 2 points wrong")
+    assert misplaced_points(page) == 2
+    # The error and the rate follow the output.
+    assert worked_rows(page)[0] == [1, 1, -1, 0, 1, -1, 0.333, -0.333, -0.333, -0.333]
+    expect(page.get_by_text("was shortened")).to_be_visible()
+
+    button(page, "Try a multilayer perceptron").click()
+    expect(page.get_by_text("Log loss")).to_be_visible()
+    button(page, "To the end").click()
+    expect(page.locator("main .badge.good")).to_contain_text("Converged")
+    assert misplaced_points(page) == 0
 
 
-def test_own_points_are_fitted_by_a_route_that_stores_nothing(visit):
+def test_own_points_are_kept_in_the_tab_and_not_in_the_service(visit):
     page = visit("playground", refusals=[422])
     page.get_by_label("Your own").check()
     page.get_by_label("Rule").select_option("adaline")
@@ -93,6 +114,11 @@ def test_own_points_are_fitted_by_a_route_that_stores_nothing(visit):
     assert asked.value.post_data_json["samples"] == {"x": [[-1, 1], [1, 0]], "y": [-1, 1]}
     expect(card(page, "Classroom table")).to_contain_text("step 40 of 40")
     assert misplaced_points(page) == 0
+
+    page.get_by_role("link", name="Models").click()
+    page.go_back()
+    expect(card(page, "Classroom table")).to_contain_text("step 40 of 40")
+    expect(page.locator(".plane .point")).to_have_count(2)
 
     page.get_by_label("Learning rate").fill("0")
     expect(card(page, "Classroom table").get_by_role("alert")).to_contain_text("learning_rate")

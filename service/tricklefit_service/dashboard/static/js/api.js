@@ -26,6 +26,12 @@ export const authorization = (key = storedKey()) => (key ? { Authorization: `Bea
 
 export const modelPath = (name, rest = "") => `v1/models/${encodeURIComponent(name)}${rest}`;
 
+function proxyFault({ status }) {
+  if (status === 413)
+    return "A proxy in front of the service refuses a request of this size (nginx: client_max_body_size).";
+  return `A proxy in front of the service answered ${status}.`;
+}
+
 async function exchange(method, path, { query = {}, json, csv, signal, key }, read) {
   const url = new URL(path, ROOT);
   for (const [name, value] of Object.entries(query)) {
@@ -44,7 +50,7 @@ async function exchange(method, path, { query = {}, json, csv, signal, key }, re
   if (response.status === 401 && !key) session.dispatchEvent(new Event("unauthenticated"));
   // A proxy in front of the service answers with a page of its own.
   const problem = await response.json().catch(() => ({}));
-  throw new ApiError({ detail: `The service answered ${response.status}.`, ...problem, status: response.status });
+  throw new ApiError({ detail: proxyFault(response), ...problem, status: response.status });
 }
 
 // A label such as 9007199254740993 would lose digits as a number, and is the same label as text.
@@ -58,5 +64,5 @@ async function readJson(response) {
 
 export const get = (path, options = {}) => exchange("GET", path, options, readJson);
 export const post = (path, options = {}) => exchange("POST", path, options, readJson);
-export const remove = (path) => exchange("DELETE", path, {}, readJson);
+export const remove = (path, options = {}) => exchange("DELETE", path, options, readJson);
 export const download = (path) => exchange("GET", path, {}, (response) => response.blob());

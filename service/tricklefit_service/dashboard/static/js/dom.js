@@ -36,3 +36,23 @@ export function redraw(element, data, draw) {
   lastShown.set(element, key);
   fill(element, draw(data));
 }
+
+/**
+ * Returns a function that shows a list in `parent`, and gives its views. `make` turns an item into a view,
+ * `{ element, update }`. Items that stay keep their elements, and so the focus and the scroll position stay too.
+ */
+export function keyed(parent, make, keyOf = String) {
+  let views = new Map();
+  return (items) => {
+    const [before, byKey] = [views, new Map(items.map((item) => [keyOf(item), item]))];
+    views = new Map([...byKey].map(([key, item]) => [key, before.get(key) ?? make(item)]));
+    for (const [key, { element }] of before) if (!views.has(key)) element.remove();
+    let next = parent.firstChild;
+    for (const [key, { element, update }] of views) {
+      update?.(byKey.get(key));
+      if (element === next) next = next.nextSibling;
+      else parent.insertBefore(element, next);
+    }
+    return [...views.values()];
+  };
+}

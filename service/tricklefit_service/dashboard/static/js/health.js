@@ -2,18 +2,18 @@
 
 import { get } from "./api.js";
 import { h, redraw } from "./dom.js";
-import { counted } from "./format.js";
+import { counted, sentence } from "./format.js";
 import { badge, notice } from "./panels.js";
 import { poll } from "./poll.js";
 
 const PATIENCE_MS = 5000;
 
-function diagnose({ redis, compiled, workers }) {
+function diagnose({ redis, compiled, workers, warning }) {
   if (redis === undefined) {
     return ["Offline", "bad", "The service does not answer.", "What you see may be out of date. Retrying…"];
   }
-  if (!redis)
-    return ["No Redis", "bad", "Redis does not answer.", "Nothing can be queued or learned until it is back."];
+  const cause = warning && `${sentence(warning)}.`;
+  if (!redis) return ["No Redis", "bad", "Nothing can be queued or learned until Redis is back.", cause ?? ""];
   if (!compiled)
     return ["Starting", "warn", "The service is starting.", "It compiles its rules once, in a minute or so."];
   if (!workers) {
@@ -24,6 +24,7 @@ function diagnose({ redis, compiled, workers }) {
       "Samples wait in the queue until `tricklefit worker` starts.",
     ];
   }
+  if (warning) return ["Redis in trouble", "warn", "Some or all models cannot take samples.", cause];
   return [counted(workers, "worker"), "good"];
 }
 
@@ -37,6 +38,6 @@ export function watchHealth(light, banner) {
     );
     const [label, tone, headline, advice] = diagnose(readiness);
     redraw(light, label, () => badge(label, tone));
-    redraw(banner, headline, () => headline && notice(tone, h("strong", headline), " ", withCode(advice)));
+    redraw(banner, [headline, advice], () => headline && notice(tone, h("strong", headline), " ", withCode(advice)));
   });
 }

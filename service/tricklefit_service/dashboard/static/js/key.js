@@ -17,7 +17,7 @@ export function askForKey(onAccepted) {
     const key = input.value.trim();
     try {
       if (/[^ -~]/.test(key)) throw new Error("a key has only ASCII characters");
-      await get("v1/rules", { key });
+      await get("v1/access", { key });
     } catch (error) {
       fill(verdict, failure(error));
       return input.select();

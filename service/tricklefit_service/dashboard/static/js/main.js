@@ -1,5 +1,6 @@
 // The frame around the views, and which view the address asks for.
 
+import { forgetScope, knowsScope, may, readScope } from "./access.js";
 import { forgetKey, session, storedKey } from "./api.js";
 import { button } from "./controls.js";
 import { fill, h } from "./dom.js";
@@ -8,7 +9,9 @@ import { watchHealth } from "./health.js";
 import { askForKey } from "./key.js";
 import { modelView } from "./model/view.js";
 import { modelsView } from "./models/view.js";
+import { failure } from "./panels.js";
 import { playgroundView } from "./playground/view.js";
+import { pollOnce } from "./poll.js";
 import { isDark, toggleTheme } from "./theme.js";
 
 const main = document.querySelector("main");
@@ -35,7 +38,25 @@ function show() {
     link.ariaCurrent = link.dataset.section === section ? "page" : null;
   }
   keyButton.hidden = !storedKey();
-  fill(main, view(visit.signal));
+  if (knowsScope()) {
+    document.querySelector("nav [data-section=file]").hidden = !may("admin");
+    fill(main, view(visit.signal));
+  } else {
+    fill(main);
+    const { signal } = visit;
+    pollOnce(
+      signal,
+      () => readScope(signal).then(show),
+      (error) => fill(main, failure(error)),
+    );
+  }
+}
+
+/** The view stops asking until there is a key, whose scope may differ. */
+function signIn() {
+  visit.abort();
+  forgetScope();
+  askForKey(show);
 }
 
 function signOut() {
@@ -52,7 +73,9 @@ addEventListener("hashchange", () => {
   main.focus({ preventScroll: true });
   scrollTo(0, 0);
 });
-session.addEventListener("unauthenticated", () => askForKey(show));
+// A view is still empty when the browser would do this, so the list of models does it for itself.
+history.scrollRestoration = "manual";
+session.addEventListener("unauthenticated", signIn);
 document.addEventListener("themechange", showTheme);
 document.getElementById("skip").addEventListener("click", () => main.focus());
 fill(document.getElementById("tools"), light, keyButton, themeButton);

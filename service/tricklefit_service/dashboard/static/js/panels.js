@@ -26,7 +26,8 @@ export function card(title, { hint, tools } = {}, ...content) {
   return h("section.card", { "aria-label": typeof title === "string" && title }, header, content);
 }
 
-export const stat = (name, value, note) => h("div.stat", h("dt", name), h("dd", h("strong", value), h("span", note)));
+export const stat = (name, value, note, kind) =>
+  h("div.stat", h("dt", name), h("dd", h("strong", { class: kind }, value), h("span", note)));
 
 /** `columns` are `[title, class]` pairs. A wide table scrolls within its frame, also by keyboard. */
 export function table(name, columns, body) {
@@ -41,10 +42,10 @@ export function meter(share, kind = "positive") {
   return element;
 }
 
+const sizeOf = (item) => Math.abs(item.size ?? item.value);
+
 /** Named numbers as bars. An item is `{ name, tag, value, size }`, and `size` is `value` unless given. */
-export function bars(items, format = signed) {
-  const sizeOf = (item) => Math.abs(item.size ?? item.value);
-  const largest = Math.max(...items.map(sizeOf)) || 1;
+export function bars(items, format = signed, largest = Math.max(...items.map(sizeOf))) {
   const row = (item) =>
     h(
       "li",
@@ -54,7 +55,7 @@ export function bars(items, format = signed) {
         h("bdi", item.name),
         item.tag && h("small", item.tag),
       ),
-      meter(sizeOf(item) / largest, item.value < 0 ? "negative" : "positive"),
+      meter(sizeOf(item) / (largest || 1), item.value < 0 ? "negative" : "positive"),
       h("span.number", format(item.value)),
     );
   return h("ul.bars", items.map(row));

@@ -29,12 +29,20 @@ export function poll(signal, read, onRefusal) {
         if (!(error instanceof ApiError)) reportError(error);
         // The banner and the key prompt speak for the others.
         else if (!error.isOutage && error.status !== 401) onRefusal(error);
+        // What a key may not do now, it never may.
+        if (error.status === 403) return;
       }
       const rest = Math.min(LONGEST_REST_MS, Math.max(INTERVAL_MS, REST_FACTOR * (performance.now() - started)));
       if (!due) await new Promise((resolve) => setTimeout((wake = resolve), rest));
     }
   })();
   return refresh;
+}
+
+/** Tries `read` until it has succeeded. */
+export function pollOnce(signal, read, onRefusal) {
+  const done = new AbortController();
+  poll(AbortSignal.any([signal, done.signal]), () => read().then(() => done.abort()), onRefusal);
 }
 
 /** For reads where only the newest matters: each call aborts the signal that the one before it gave. */

@@ -1,9 +1,9 @@
 // The API reference: Swagger UI, with the key that was given to the dashboard in this tab.
 
-import { authorization } from "./api.js";
+import { ROOT, authorization } from "./api.js";
 
 globalThis.SwaggerUIBundle({
-  url: "/openapi.json",
+  url: new URL("openapi.json", ROOT).href,
   dom_id: "#reference",
   deepLinking: true,
   validatorUrl: null,

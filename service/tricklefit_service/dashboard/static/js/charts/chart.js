@@ -4,7 +4,19 @@ import { fill, h } from "../dom.js";
 import { placeholder } from "../panels.js";
 
 const CONFIG = { displayModeBar: false, showTips: false, typesetMath: false };
-const COLOURS = ["text", "muted", "line", "surface", "sunken", "accent", "accent-soft", "negative", "good", "warn"];
+const COLOURS = [
+  "text",
+  "muted",
+  "line",
+  "surface",
+  "sunken",
+  "accent",
+  "accent-soft",
+  "accent-band",
+  "negative",
+  "good",
+  "warn",
+];
 let loading;
 
 /** Plotly is large, so only a view that draws a chart loads it. */
@@ -41,7 +53,12 @@ function baseLayout({ xaxis, yaxis, ...layout }, colours, family) {
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
     margin: { t: 8, r: 8, b: 8, l: 8 },
-    hoverlabel: { bgcolor: colours.surface, bordercolor: colours.line, font: { family, color: colours.text } },
+    hoverlabel: {
+      align: "left",
+      bgcolor: colours.surface,
+      bordercolor: colours.line,
+      font: { family, color: colours.text },
+    },
     showlegend: false,
     // On a touch screen, a drag must scroll the page.
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",

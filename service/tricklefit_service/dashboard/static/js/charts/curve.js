@@ -1,11 +1,17 @@
-// The learning curve beside its baselines, with drift events and snapshots marked.
+// The learning curve beside its baselines, with its events marked and listed.
 
-import { h, redraw } from "../dom.js";
-import { count, counted, measureOf, moment } from "../format.js";
+import { h, keyed, redraw } from "../dom.js";
+import { count, counted, measureOf, moment, sentence } from "../format.js";
 import { card } from "../panels.js";
+import { whenScored } from "../quality.js";
 import { chart, literal } from "./chart.js";
 
-const MARK_HEIGHT = 0.975;
+// Each kind has a height of its own, since a restore lies exactly where its snapshot does.
+const MARKS = {
+  drift: { name: "Drift", symbol: "triangle-down", colour: "negative", height: 0.88 },
+  restore: { name: "Restore", symbol: "triangle-left", colour: "warn", height: 0.93 },
+  snapshot: { name: "Snapshot", symbol: "diamond", colour: "good", height: 0.98 },
+};
 
 /** The newest stretch may hold only a few samples, which would make the end of the curve jump about. */
 function steadied(history) {
@@ -17,65 +23,88 @@ function steadied(history) {
   return [...history.slice(0, -2), joined];
 }
 
+/** All that is marked, each with its words. A snapshot of an undone history has no place on this curve. */
+function eventsOf({ metrics, drift, restores }, snapshots, { name, format }) {
+  const event = (kind, { samples, automatic }, what, detail) => ({
+    kind,
+    samples,
+    automatic,
+    text: `${what} at ${counted(samples, "sample")}: ${detail}`,
+  });
+  return [
+    ...drift.map((one) =>
+      event("drift", one, "Drift", `${name} went from ${format(one.before)} to ${format(one.after)}`),
+    ),
+    ...restores.map((one) => event("restore", one, one.reset ? "Reset" : "Restore", "what came after was undone")),
+    ...snapshots
+      .filter((one) => !one.undone && one.samples <= metrics.samples)
+      .map((one) => event("snapshot", one, "Snapshot", one.note || moment(one.created))),
+  ];
+}
+
 function lines(history, measure, colours) {
-  const x = history.map((point) => point.samples);
-  const trace = (name, field, line, more) => {
-    const y = history.map((point) => point[field]);
-    const mode = history.length > 1 ? "lines" : "markers";
-    const text = y.map(measure.format);
-    return { name, x, y, text, mode, line, marker: { color: line.color }, hovertemplate: "%{text}", ...more };
-  };
+  const names = { model: "Model", naive: measure.naiveName, last_label: "Last label" };
+  const describe = (point) => [
+    `Up to ${counted(point.samples, "sample")}`,
+    ...Object.entries(names).map(([field, name]) => `${name}: ${measure.format(point[field])}`),
+  ];
+  const trace = (field, line, more) => ({
+    name: names[field],
+    x: history.map((point) => point.samples),
+    y: history.map((point) => point[field]),
+    text: history.map((point) => describe(point).join("<br>")),
+    mode: history.length > 1 ? "lines" : "markers",
+    line,
+    marker: { color: line.color },
+    ...more,
+  });
   const faint = { opacity: 0.65 };
   const area = { fill: "tozeroy", fillcolor: colours["accent-soft"] };
   return [
-    trace("Model", "model", { color: colours.accent, width: 2.5 }, area),
-    trace(measure.naiveName, "naive", { color: colours.muted, width: 1.25 }, faint),
-    trace("Last label", "last_label", { color: colours.muted, width: 1.25, dash: "dot" }, faint),
+    trace("model", { color: colours.accent, width: 2.5 }, area),
+    trace("naive", { color: colours.muted, width: 1.25 }, faint),
+    trace("last_label", { color: colours.muted, width: 1.25, dash: "dot" }, faint),
   ];
 }
 
 /** Events are drawn along the top edge, on an axis of their own. Automatic ones are many, so they get less ink. */
-function marks(name, events, describe, symbol, color) {
-  const x = events.map((event) => event.samples);
+function marks({ name, symbol, colour, height }, events, colours) {
+  const color = colours[colour];
   const trace = {
     name,
-    x,
-    y: x.map(() => MARK_HEIGHT),
+    x: events.map((event) => event.samples),
+    y: events.map(() => height),
     yaxis: "y2",
-    text: events.map(describe),
+    text: events.map((event) => literal(event.text).replace(": ", "<br>")),
     mode: "markers",
-    marker: { symbol: events.map((event) => (event.automatic ? `${symbol}-open` : symbol)), color, size: 9 },
+    marker: { symbol: events.map((event) => (event.automatic ? `${symbol}-open` : symbol)), color, size: 10 },
     cliponaxis: false,
-    hovertemplate: "%{text}",
   };
   const line = { color, width: 1, dash: "4px,4px" };
   const shapes = events
     .filter((event) => !event.automatic)
-    .map(({ samples: at }) => ({ type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: MARK_HEIGHT, line }));
+    .map(({ samples: at }) => ({ type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: height, line }));
   return { trace, shapes };
 }
 
-function figure({ history, drift }, snapshots, measure, colours) {
-  const change = (event) => `${measure.format(event.before)} → ${measure.format(event.after)}`;
-  const taken = (snapshot) => literal(snapshot.note || moment(snapshot.created));
-  const events = [
-    marks("Drift", drift, change, "triangle-down", colours.negative),
-    marks("Snapshot", snapshots, taken, "diamond", colours.good),
-  ];
-  const scale = measure.field === "accuracy" ? { range: [0, 1.08], tickformat: ".0%" } : { rangemode: "tozero" };
+function figure(history, events, measure, colours) {
+  const marked = Object.entries(MARKS).map(([kind, look]) =>
+    marks(
+      look,
+      events.filter((event) => event.kind === kind),
+      colours,
+    ),
+  );
+  const traces = [...lines(steadied(history), measure, colours), ...marked.map(({ trace }) => trace)];
+  const scale = measure.field === "accuracy" ? { range: [0, 1.18], tickformat: ".0%" } : { rangemode: "tozero" };
   return {
-    data: [...lines(steadied(history), measure, colours), ...events.map(({ trace }) => trace)],
+    data: traces.map((trace) => ({ ...trace, hovertemplate: "%{text}<extra></extra>" })),
     layout: {
-      hovermode: "x unified",
-      shapes: events.flatMap(({ shapes }) => shapes),
-      xaxis: {
-        title: "Samples learned",
-        showgrid: false,
-        hoverformat: ",",
-        spikecolor: colours.muted,
-        spikethickness: -2,
-        spikedash: "solid",
-      },
+      // A tooltip is of one point, and names its place. A shared one would put a mark at its neighbour's.
+      hovermode: "closest",
+      hoverdistance: -1,
+      shapes: marked.flatMap(({ shapes }) => shapes),
+      xaxis: { title: "Samples learned", showgrid: false },
       yaxis: { ...scale, fixedrange: true },
       yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
     },
@@ -85,28 +114,47 @@ function figure({ history, drift }, snapshots, measure, colours) {
 export function curveCard(signal, task) {
   const measure = measureOf(task);
   const curve = chart(signal);
-  const legend = h("ul.legend");
-  const hint = `The ${measure.name} on each sample just before it is learned`;
+  const [hint, legend, list] = [
+    h("span"),
+    h("ul.legend"),
+    h("ul.legend.events", { "aria-label": "Events", tabindex: 0 }),
+  ];
+  const listEvents = keyed(
+    list,
+    ({ kind, text }) => ({ element: h(`li.${kind}`, text) }),
+    ({ text }) => text,
+  );
 
-  function show(report, allSnapshots = []) {
+  function showKeys(keys, events) {
+    redraw(legend, keys, () => keys.map(([kind, name]) => h(`li.${kind}`, name)));
+    // Snapshots have a list of their own.
+    listEvents(events.filter(({ kind }) => kind !== "snapshot").sort((a, b) => b.samples - a.samples));
+  }
+
+  function show(report, snapshots = []) {
     const last = report.history.at(-1);
-    // After a restore, later snapshots lie beyond the end of the curve.
-    const snapshots = allSnapshots.filter((snapshot) => snapshot.samples <= last?.samples);
+    const events = eventsOf(report, snapshots, measure);
+    const amount = (kind) => events.filter((event) => event.kind === kind).length;
     const keys = [
       ["model", "Model"],
       ["naive", measure.naiveName],
       ["last-label", "Last label"],
-      report.drift.length && ["drift", "Drift"],
-      snapshots.length && ["snapshot", "Snapshot"],
-    ].filter((key) => last && key);
-    redraw(legend, keys, () => keys.map(([kind, name]) => h(`li.${kind}`, name)));
+      ...Object.entries(MARKS).flatMap(([kind, { name }]) => (amount(kind) ? [[kind, name]] : [])),
+    ];
+    hint.textContent = `The ${measure.name} on each sample, predicted ${whenScored(report.metrics)}`;
+    showKeys(last ? keys : [], events);
     if (!last) return curve.showEmpty("The curve starts with the first sample.");
     curve.show(
       `Learning curve: ${measure.name} ${measure.format(last.model)} at ${count(last.samples)} samples, ` +
-        `${counted(report.drift.length, "drift event")}, ${counted(snapshots.length, "snapshot")}`,
-      (colours) => figure(report, snapshots, measure, colours),
+        `${counted(amount("drift"), "drift event")}, ${counted(amount("snapshot"), "snapshot")}`,
+      (colours) => figure(report.history, events, measure, colours),
     );
   }
 
-  return { element: card("Learning curve", { hint, tools: legend }, curve.element), show };
+  function showError(error) {
+    showKeys([], []);
+    curve.showEmpty(sentence(error.message));
+  }
+
+  return { element: card("Learning curve", { hint, tools: legend }, curve.element, list), show, showError };
 }

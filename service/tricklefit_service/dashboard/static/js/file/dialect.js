@@ -3,11 +3,12 @@
 import { field, select } from "../controls.js";
 import { h } from "../dom.js";
 
+const FIND_OUT = "Find out";
 const SEPARATORS = { ",": "Comma", ";": "Semicolon", "\t": "Tab", "|": "Bar", blanks: "Blanks" };
 const PICKED = {
-  separator: { "": "Find out", ...SEPARATORS },
-  decimal: { "": "Find out", ".": "Point", ",": "Comma" },
-  date_order: { "": "Find out", dmy: "Day first (dmy)", mdy: "Month first (mdy)", ymd: "Year first (ymd)" },
+  separator: { "": FIND_OUT, ...SEPARATORS },
+  decimal: { "": FIND_OUT, ".": "Point", ",": "Comma" },
+  date_order: { "": FIND_OUT, dmy: "Day first (dmy)", mdy: "Month first (mdy)", ymd: "Year first (ymd)" },
   encoding: { "": "UTF-8", cp1252: "Windows-1252", "utf-16": "UTF-16" },
 };
 const LABELS = {
@@ -15,7 +16,7 @@ const LABELS = {
   decimal: "Decimal mark",
   date_order: "Order in dates",
   encoding: "Encoding",
-  header: "Header line (0 for none)",
+  header: "Header line (0: none)",
   sheet: "Sheet",
 };
 const MARKERS = "More values that mean missing";
@@ -37,14 +38,12 @@ export function layoutInWords({ format, separator, header, decimal, sheet, other
   return `${parts.filter(Boolean).join(". ")}.`;
 }
 
-/** `onOption` gets the name of the option that changed. */
-export function dialectFields(onOption, onMarkers) {
+export function dialectFields(onchange, onMarkers) {
   const controls = Object.keys(LABELS).map((option) => {
-    const onchange = () => onOption(option);
     const kind = option === "header" ? { type: "number", min: 0 } : {};
     const control = PICKED[option]
       ? select(Object.entries(PICKED[option]), "", { onchange })
-      : h("input", { ...kind, placeholder: "Find out", onchange });
+      : h("input", { ...kind, placeholder: FIND_OUT, onchange });
     return [option, control];
   });
   const markers = h("input", { placeholder: "unknown, -999", oninput: onMarkers });
@@ -52,6 +51,15 @@ export function dialectFields(onOption, onMarkers) {
   const element = h("details", h("summary", "File format"), h("div.fields", fields));
   return {
     element,
+    /** Says in each field what the service found, for as long as it is left to find out. */
+    showFound(layout = {}) {
+      for (const [option, control] of controls.filter(([name, { value }]) => name !== "encoding" && !value)) {
+        const found = PICKED[option]?.[layout[option]] ?? layout[option];
+        const words = found === undefined ? FIND_OUT : `${found} (found)`;
+        if (PICKED[option]) control.options[0].text = words;
+        else control.placeholder = words;
+      }
+    },
     options: () => Object.fromEntries(controls.map(([option, control]) => [option, control.value])),
     // A comma between digits is a decimal comma.
     markers: () =>

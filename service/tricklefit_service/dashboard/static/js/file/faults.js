@@ -18,6 +18,6 @@ export function fileFailure(error) {
 
 export function faultTable(faults) {
   const row = (fault) =>
-    h("tr", h("td.number", String(fault.line ?? NONE)), h("td", fault.field ?? NONE), h("td.wrap", reason(fault)));
+    h("tr", h("td.number", String(fault.line ?? NONE)), h("td.wrap", fault.field ?? NONE), h("td.wrap", reason(fault)));
   return table("Rows left out", [["Line", "number"], ["Column"], ["Fault"]], h("tbody", faults.map(row)));
 }

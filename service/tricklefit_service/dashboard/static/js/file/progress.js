@@ -7,7 +7,9 @@ import { h, redraw } from "../dom.js";
 import { count, counted, measureOf, rate, sentence } from "../format.js";
 import { card, failure, modelLink, notice } from "../panels.js";
 import { poll } from "../poll.js";
+import { qualityNotice, qualityOf } from "../quality.js";
 import { speedometer } from "../speedometer.js";
+import { staleness } from "../staleness.js";
 import { faultTable } from "./faults.js";
 
 function rejectedCard({ rejected, errors }) {
@@ -26,6 +28,8 @@ export function progressStep(signal, { name, task }, receipt, onAnother) {
   const bar = h("progress", { "aria-label": "Rows learned", max: receipt.accepted || 1, value: 0 });
   const [title, detail, trouble] = [h("span", { "aria-live": "polite" }, `Learning ${name}`), h("span"), h("div")];
   const curve = curveCard(signal, task);
+  const quality = h("div");
+  const stale = staleness(detail);
   const speedAt = speedometer();
   const finished = new AbortController();
 
@@ -45,10 +49,11 @@ export function progressStep(signal, { name, task }, receipt, onAnother) {
     curve.show(await get(modelPath(name, "/metrics"), { signal }));
     if (!isDone) return;
     title.textContent = `${name} has learned the file`;
+    redraw(quality, qualityOf(info), qualityNotice);
     finished.abort();
   }
 
-  poll(AbortSignal.any([signal, finished.signal]), read, (error) =>
+  poll(AbortSignal.any([signal, finished.signal]), stale.watch(read), (error) =>
     redraw(trouble, error.message, () => failure(error)),
   );
   const tools = h(
@@ -57,7 +62,7 @@ export function progressStep(signal, { name, task }, receipt, onAnother) {
     h("a.button.primary", { href: modelLink(name) }, "Open the model"),
   );
   return [
-    card(title, { hint: detail, tools }, bar, h("ul.remarks", leftOut(receipt)), trouble),
+    card(title, { hint: detail, tools }, bar, h("ul.remarks", leftOut(receipt)), stale.element, trouble, quality),
     curve.element,
     receipt.rejected > 0 && rejectedCard(receipt),
   ];

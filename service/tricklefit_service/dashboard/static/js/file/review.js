@@ -2,12 +2,14 @@
 
 import { button, checkbox, commandToCopy, field, form, select, setEnabled } from "../controls.js";
 import { fill, h } from "../dom.js";
-import { bytes, counted } from "../format.js";
+import { bytes, counted, sentence } from "../format.js";
 import { card, notice, placeholder } from "../panels.js";
 import { newestOnly } from "../poll.js";
 import { columnTable } from "./columns.js";
 import { dialectFields, layoutInWords } from "./dialect.js";
 import { fileFailure } from "./faults.js";
+import { fileInput } from "./picker.js";
+import { FileChanged } from "./reading.js";
 import { bestShuffled, inspect, learn, learnCommand } from "./transfer.js";
 
 const TASKS = { binary: "One of two classes", multiclass: "One of many classes", regression: "A number" };
@@ -40,23 +42,23 @@ export function reviewStep(signal, file, { onCancel, onQueued }) {
     title: "Letters, digits, and _ . -",
     oninput: showEnding,
   });
-  const targetList = select([], "", { onchange: () => read(targetList.value) });
+  const targetList = select([], "", { onchange: () => chooseTarget(targetList.value) });
   // Stands in when the file cannot be read with its last column as the target, so that no columns are known.
-  const targetName = h("input", { placeholder: "The column's name", onchange: () => read(targetName.value) });
+  const targetName = h("input", { placeholder: "The column's name", onchange: () => chooseTarget(targetName.value) });
   const target = h("div", field("Target", targetList));
-  const task = select([], "", { onchange: showEnding });
+  const task = select([], "", { onchange: () => choose({ task: task.value }) });
   const skipBadRows = h("input", { type: "checkbox", onchange: showEnding });
-  const shuffle = h("input", { type: "checkbox", onchange: showEnding });
-  // The other options can change what the columns are called.
-  const dialect = dialectFields(
-    (option) => read(["decimal", "date_order"].includes(option) ? targetList.value || targetName.value : targetName.value),
-    showEnding,
-  );
+  const shuffle = h("input", { type: "checkbox", onchange: () => choose({ shuffle: shuffle.checked }) });
+  const dialect = dialectFields(read, showEnding);
+  const chooser = fileInput(replaceFile, { hidden: true });
   const submit = h("button.button.primary", "Learn");
   const [size, columns, notes, verdict, ending] = [h("span"), h("div"), h("ul.remarks"), h("div"), h("div")];
+  const title = h("span");
   const nextSignal = newestOnly(signal);
   // Types that the user chose survive a change of target.
   const overrides = new Map();
+  // The target, task and shuffle that the user chose. They survive another reading of the file.
+  let chosen = {};
   let inspection;
 
   const types = () =>
@@ -81,14 +83,43 @@ export function reviewStep(signal, file, { onCancel, onQueued }) {
     ...roles(),
   });
 
-  async function read(wantedTarget) {
+  function choose(change) {
+    chosen = { ...chosen, ...change };
+    showEnding();
+  }
+
+  function chooseTarget(column) {
+    chosen = { target: column };
+    read();
+  }
+
+  function replaceFile(mended) {
+    file = mended;
+    read();
+  }
+
+  /** Another separator or header can rename the columns, and then the service's own target has to do. */
+  async function inspectWithTarget(signal) {
+    const options = dialect.options();
+    try {
+      return await inspect(file, { ...options, target: chosen.target }, signal);
+    } catch (error) {
+      if (!chosen.target || !targetList.length || error.status !== 422) throw error;
+      const other = await inspect(file, options, signal);
+      if (other.columns.some((column) => column.name === chosen.target)) throw error;
+      return other;
+    }
+  }
+
+  async function read() {
     const signal = nextSignal();
     inspection = null;
     setEnabled(submit, false);
     fill(verdict);
     fill(notes);
+    title.textContent = file.name;
     try {
-      inspection = await inspect(file, { ...dialect.options(), target: wantedTarget }, signal);
+      inspection = await inspectWithTarget(signal);
       showInspection();
     } catch (error) {
       if (signal.aborted) return;
@@ -101,18 +132,21 @@ export function reviewStep(signal, file, { onCancel, onQueued }) {
 
   function showInspection() {
     const tasks = Object.keys(TASKS).filter((kind) => kind !== "binary" || inspection.task === "binary");
-    const option = (chosen, value, label = value) => h("option", { value, selected: value === chosen }, label);
+    const option = (current, value, label = value) => h("option", { value, selected: value === current }, label);
     const names = inspection.columns.map((column) => option(inspection.target, column.name));
     fill(targetList, names);
     fill(
       task,
-      tasks.map((kind) => option(inspection.task, kind, TASKS[kind])),
+      tasks.map((kind) => option(tasks.includes(chosen.task) ? chosen.task : inspection.task, kind, TASKS[kind])),
     );
     if (!targetList.isConnected) fill(target, field("Target", targetList));
     const rows = inspection.tooLarge ? [] : [counted(inspection.rows, "row")];
     size.textContent = [...rows, counted(inspection.columns.length, "column"), bytes(file.size)].join(" · ");
     fill(columns, columnTable(inspection, types(), override));
-    shuffle.checked = bestShuffled(inspection);
+    shuffle.checked = chosen.shuffle ?? bestShuffled(inspection);
+    dialect.showFound(inspection.layout);
+    const isLost = Boolean(chosen.target) && !inspection.columns.some((column) => column.name === chosen.target);
+    fill(verdict, isLost && notice("warn", `Read like this, the file has no column “${chosen.target}”.`));
     setEnabled(submit, true);
   }
 
@@ -123,15 +157,23 @@ export function reviewStep(signal, file, { onCancel, onQueued }) {
 
   function showFailure(error) {
     dialect.openIfNamedBy(error);
+    const mayBeMended = error instanceof FileChanged || Boolean(error.problem?.line);
+    const again =
+      mayBeMended &&
+      h(
+        "div.actions",
+        button("Choose the mended file", () => chooser.click()),
+      );
     const advice = error.status === 413 && h("p.muted", h("code", "tricklefit learn"), " sends a file in pieces.");
-    fill(verdict, fileFailure(error), advice);
+    fill(verdict, fileFailure(error), advice, again);
   }
 
   function showEnding() {
     if (inspection) fill(notes, remarks(inspection, roles()));
     submit.hidden = Boolean(inspection?.tooLarge);
-    const why = "This file is too large to send at once. This command sends it in pieces, with your choices:";
-    fill(ending, submit.hidden && [notice("warn", why), commandToCopy(learnCommand(file, inspection, choices()))]);
+    if (!submit.hidden) return fill(ending);
+    const why = `${sentence(inspection.tooLarge).replace(/\.?$/, ".")} This command sends it in pieces, with your choices:`;
+    fill(ending, notice("warn", why), commandToCopy(learnCommand(file, inspection, choices())));
   }
 
   async function send() {
@@ -161,7 +203,8 @@ export function reviewStep(signal, file, { onCancel, onQueued }) {
     notes,
     verdict,
     ending,
+    chooser,
     h("div.actions", submit, button("Another file", onCancel)),
   );
-  return h("div.sidebar-layout", card("New model", {}, settings), card(file.name, { hint: size }, columns));
+  return h("div.sidebar-layout", card("New model", {}, settings), card(title, { hint: size }, columns));
 }

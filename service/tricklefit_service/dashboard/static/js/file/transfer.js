@@ -1,28 +1,30 @@
 // What the file view asks of the service. The page never parses a file itself.
 
-import { ApiError, modelPath, post, remove } from "../api.js";
+import { ApiError, modelPath, post } from "../api.js";
 import { tricklefit } from "../shell.js";
+import { bytesOf, canCut, firstRows } from "./reading.js";
+import { createModel, keepModel, settleUpload } from "./unfinished.js";
 
 // The service's default limit on a body.
 const LARGEST_BYTES = 64 << 20;
-const HEAD_BYTES = 4 << 20;
-const NEWLINE = 10;
-const UNCUT = /\.(gz|xlsx|json|parquet)$/i;
+// The second passes nginx's default limit of 1 MiB.
+const HEAD_BYTES = [4 << 20, 1 << 19];
 
-/** Whole lines. Only text can be cut, and a compressed file or a list in JSON is none. */
-async function head(file) {
-  const bytes = new Uint8Array(await file.slice(0, HEAD_BYTES).arrayBuffer());
-  if (UNCUT.test(file.name)) throw new ApiError({ status: 413, detail: "the file is too large to send at once" });
-  const end = bytes.lastIndexOf(NEWLINE) + 1 || bytes.length;
-  // In UTF-16 with the low byte first, a zero is the rest of the line end.
-  return file.slice(0, bytes[0] === 0xff ? end + (end % 2) : end);
-}
-
-/** Of a file that is too large to send, only the start is inspected. */
+/** Of a file that is too large to send, only the start is inspected, and `tooLarge` says what refused it. */
 export async function inspect(file, query, signal) {
-  const tooLarge = file.size > LARGEST_BYTES;
-  const csv = tooLarge ? await head(file) : file;
-  return { ...(await post("v1/inspect", { query, csv, signal })), tooLarge };
+  const heads = canCut(file) ? HEAD_BYTES.filter((size) => size < file.size) : [];
+  let refusal = null;
+  for (const size of [file.size, ...heads]) {
+    try {
+      if (size > LARGEST_BYTES) throw new ApiError({ status: 413, detail: "this file is too large to send at once" });
+      const csv = await (refusal ? firstRows(file, size) : bytesOf(file));
+      return { ...(await post("v1/inspect", { query, csv, signal })), tooLarge: refusal?.message };
+    } catch (error) {
+      if (error.status !== 413) throw error;
+      refusal = error;
+    }
+  }
+  throw refusal;
 }
 
 export const bestShuffled = (inspection) => inspection.sorted_by_label && !inspection.time;
@@ -34,7 +36,8 @@ export async function learn(file, inspection, choices) {
   const features = Object.fromEntries([...types].filter(([, type]) => type));
   const missing = [...new Set([...inspection.missing, ...markers])];
   const spec = { name, task, features, missing, time, per, classes: task === inspection.task ? classes : undefined };
-  const model = await post("v1/models", { json: spec });
+  const csv = await bytesOf(file);
+  const model = await createModel(spec);
   const query = {
     ...csvOptions,
     // As the user saw them.
@@ -46,18 +49,18 @@ export async function learn(file, inspection, choices) {
     sort: Boolean(time),
     on_error: skipBadRows ? "skip" : null,
   };
+  let receipt;
   try {
-    const receipt = await post(modelPath(name, "/samples"), { query, csv: file });
-    if (receipt.accepted) return [model, receipt];
+    receipt = await post(modelPath(name, "/samples"), { query, csv });
     const cause = receipt.errors?.[0].detail ?? "none has a label";
-    throw new ApiError({ status: 422, detail: `no row could be learned: ${cause}` });
+    if (!receipt.accepted) throw new ApiError({ status: 422, detail: `no row could be learned: ${cause}` });
   } catch (error) {
-    // Nothing was queued, so the model would only block its name. After an outage, the rows may have been.
-    if (error.isOutage)
-      error.message += ` The model ${name} was made: see whether it has the rows before trying again.`;
-    else await remove(modelPath(name)).catch(() => {});
-    throw error;
+    receipt = await settleUpload(model);
+    if (error.status === 0) error.message = "The upload was cut off. Press Learn to send the file again.";
+    if (!receipt) throw error;
   }
+  keepModel();
+  return [model, receipt];
 }
 
 /** The same job for the command line, which sends a file of any size in pieces and can resume. */

@@ -1,24 +1,20 @@
 // From a file: choose a table, check what was inferred, and watch it being learned.
 
-import { get } from "../api.js";
+import { may } from "../access.js";
 import { fill, h } from "../dom.js";
 import { icon } from "../icons.js";
-import { pageHeading } from "../panels.js";
+import { notice, pageHeading } from "../panels.js";
 import { newestOnly } from "../poll.js";
+import { fileInput } from "./picker.js";
 import { progressStep } from "./progress.js";
 import { reviewStep } from "./review.js";
 
 const STEPS = ["Choose a file", "Check the columns", "Watch it learn"];
 
 function dropZone(onFile) {
-  const input = h("input.unseen", {
-    type: "file",
-    accept: ".csv,.tsv,.txt,.data,.dat,.xlsx,.json,.jsonl,.ndjson,.parquet,.gz,text/csv",
-    onchange: () => input.files.length && onFile(input.files[0]),
-  });
   return h(
     "label.drop",
-    input,
+    fileInput(onFile),
     icon("upload"),
     h("strong", "Drop a CSV file here"),
     h("span.muted", "Or an .xlsx workbook, JSON records or Parquet, with a column that holds what to predict"),
@@ -38,6 +34,8 @@ function acceptDrops(signal, content, onFile) {
 }
 
 export function fileView(signal) {
+  const heading = pageHeading("From a file", "Make a model from a table, and watch it learn");
+  if (!may("admin")) return [heading, notice("warn", "Making a model needs a key with the scope admin.")];
   const steps = STEPS.map((name) => h("li", name));
   const content = h("div.stack", { tabindex: -1 });
   const nextSignal = newestOnly(signal);
@@ -52,9 +50,7 @@ export function fileView(signal) {
   const review = (file) => enter(1, (signal) => reviewStep(signal, file, { onCancel: choose, onQueued: watch }));
   const watch = (model, receipt) => enter(2, (signal) => progressStep(signal, model, receipt, choose));
 
-  // Brings up the key prompt, if one is due, before a file is chosen rather than after.
-  get("v1/rules", { signal }).catch(() => {});
   acceptDrops(signal, content, review);
   choose();
-  return [pageHeading("From a file", "Make a model from a table, and watch it learn"), h("ol.steps", steps), content];
+  return [heading, h("ol.steps", steps), content];
 }

@@ -10,7 +10,8 @@ import { icon } from "../icons.js";
 // Long enough for the browser to have started saving.
 const KEEP_DOWNLOAD_MS = 60_000;
 
-export function modelActions(name, current, onChange, onSnapshot) {
+export function modelActions(current, onChange, onSnapshot) {
+  const { name, id } = current();
   const isPaused = () => current().state === "paused";
 
   async function togglePause() {
@@ -32,11 +33,14 @@ export function modelActions(name, current, onChange, onSnapshot) {
   }
 
   async function deleteModel() {
-    const { learned, backlog } = current();
+    const { metrics, backlog } = current();
+    // A fit teaches a model without counting its samples.
+    const learned = metrics.samples ? `What it learned from ${counted(metrics.samples, "sample")}` : "The model";
     const queued = backlog ? `, the ${counted(backlog, "entry", "entries")} in its queue` : "";
-    const loss = `What it learned from ${counted(learned, "sample")}${queued} and its snapshots are lost for good.`;
+    const loss = `${learned}${queued} and its snapshots are lost for good.`;
     if (!(await confirmLoss(`Delete “${name}”?`, loss, "Delete model"))) return;
-    await remove(modelPath(name));
+    // With the id, a newer model that has taken the name meanwhile is left alone.
+    await remove(modelPath(name), { query: { id } });
     location.hash = "#/";
     toast(`Deleted ${name}`);
   }

@@ -14,15 +14,14 @@ export function detailsCard() {
     ]);
     const facts = [
       ["Rule", info.rule],
-      info.leader && ["Leading candidate", info.leader],
       info.time && ["Time", info.time],
       info.per && ["Per", info.per],
       ...params,
       ["Scales numbers", info.scale ? "yes" : "no"],
       ["Features seen", count(info.features_seen)],
-      ["Size", bytes(info.state_bytes)],
+      ["Size", `${bytes(info.state_bytes)} of ${bytes(info.max_state_bytes)}`],
       ["Position", count(info.position)],
-      info.capped_steps && ["Capped steps", count(info.capped_steps)],
+      info.capped_steps && ["Shortened steps", count(info.capped_steps)],
       info.late_labels && ["Labels that never came", count(info.expired)],
     ].filter(Boolean);
     redraw(list, facts, () => facts.map(([name, value]) => h("div", h("dt", name), h("dd", value))));

@@ -1,12 +1,13 @@
-// How much each input moves the score, for a model that has no weights to list.
+// How much each input moves the score.
 
-import { get, modelPath } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { percent, sentence } from "../format.js";
+import { percent } from "../format.js";
 import { bars, card, placeholder } from "../panels.js";
-import { poll } from "../poll.js";
+import { follow } from "./live.js";
 
 const SHOWN = 11;
+// Any less would read as 0.0%.
+const LEAST_SHARE = 0.0005;
 
 function list(inputs) {
   if (!inputs.length) return placeholder("No input moves the score yet.");
@@ -18,16 +19,8 @@ function list(inputs) {
 
 export function importanceCard(signal, current) {
   const content = h("div");
-  let shown;
-
-  async function read() {
-    const { name, position } = current();
-    if (position === shown) return;
-    const { inputs } = await get(modelPath(name, "/importance"), { signal });
-    shown = position;
-    redraw(content, inputs.filter(({ share }) => share).slice(0, SHOWN), list);
-  }
-
-  poll(signal, read, (error) => redraw(content, sentence(error.message), placeholder));
+  const onReply = ({ inputs }) =>
+    redraw(content, inputs.filter(({ share }) => share >= LEAST_SHARE).slice(0, SHOWN), list);
+  follow(signal, current, "/importance", { content, onReply });
   return { element: card("Most important inputs", { hint: "Each one's share of what moves the score" }, content) };
 }

@@ -1,30 +1,29 @@
 // A model's snapshots, to restore or remove.
 
-import { get, modelPath, post, remove } from "../api.js";
+import { get, modelPath, remove } from "../api.js";
 import { button } from "../controls.js";
-import { confirmLoss, toast } from "../dialogs.js";
-import { h, redraw } from "../dom.js";
+import { confirmLoss } from "../dialogs.js";
+import { h, keyed, redraw } from "../dom.js";
 import { bytes, counted, moment, sentence } from "../format.js";
-import { card, placeholder } from "../panels.js";
+import { badge, card, placeholder } from "../panels.js";
 import { poll } from "../poll.js";
-
-const RESTORE_WAIT_SECONDS = 3;
+import { queueCommand } from "./commands.js";
 
 export function snapshotsCard(signal, name, onRestore, onChange) {
-  const content = h("div");
+  const [list, remark] = [h("ul.snapshots"), h("div")];
+  const showItems = keyed(list, item, ({ id }) => id);
   let snapshots = [];
 
-  async function restore({ id, samples }) {
-    const loss =
-      `The model goes back to what it knew at ${counted(samples, "sample")}. ` +
-      "What it has learned since is lost, unless a snapshot holds it.";
+  async function restore({ id, samples, undone }) {
+    const loss = [
+      undone && "This snapshot is from a history that was undone, and holds whatever made you undo it. ",
+      `The model goes back to what it knew at ${counted(samples, "sample")}. `,
+      "What it has learned since is lost, unless a snapshot holds it.",
+    ];
     if (!(await confirmLoss("Restore this snapshot?", loss, "Restore snapshot"))) return;
-    const { position, warning } = await post(modelPath(name, "/restore"), { json: { snapshot: id } });
-    if (warning) return toast(`The restore is queued. ${sentence(warning)}`, "warn");
-    const query = { min_position: position, timeout: RESTORE_WAIT_SECONDS };
-    const isApplied = await get(modelPath(name), { query }).then(Boolean, () => false);
-    toast(isApplied ? "Snapshot restored" : "The restore is queued behind the backlog");
+    await queueCommand(name, "/restore", { snapshot: id }, { noun: "restore", done: "Snapshot restored" });
     onRestore();
+    refresh();
   }
 
   async function discard({ id, samples }) {
@@ -36,26 +35,36 @@ export function snapshotsCard(signal, name, onRestore, onChange) {
 
   function item(snapshot) {
     const facts = [moment(snapshot.created), bytes(snapshot.bytes), snapshot.automatic && "automatic", snapshot.note];
-    return h(
-      "li",
-      h("div", h("strong", `At ${counted(snapshot.samples, "sample")}`), h("small", facts.filter(Boolean).join(" · "))),
-      button("Restore", () => restore(snapshot)),
-      button("Remove", () => discard(snapshot), { kind: "quiet", glyph: "trash", iconOnly: true }),
-    );
+    const [title, tag] = [h("strong", `At ${counted(snapshot.samples, "sample")}`), h("span")];
+    return {
+      element: h(
+        "li",
+        h("div", h("div", title, " ", tag), h("small", facts.filter(Boolean).join(" · "))),
+        button("Restore", () => restore(snapshot)),
+        button("Remove", () => discard(snapshot), { kind: "quiet", glyph: "trash", iconOnly: true }),
+      ),
+      update(latest) {
+        snapshot = latest;
+        redraw(tag, latest.undone, (undone) => undone && badge("Undone", "warn"));
+      },
+    };
   }
 
   async function read() {
+    const before = JSON.stringify(snapshots);
     ({ snapshots } = await get(modelPath(name, "/snapshots"), { signal }));
-    redraw(content, snapshots, () => {
-      onChange();
-      if (!snapshots.length) return placeholder("None yet. Take one before a change that you may want to undo.");
-      return h("ul.snapshots", snapshots.toReversed().map(item));
-    });
+    showItems(snapshots.toReversed());
+    redraw(
+      remark,
+      !snapshots.length,
+      (none) => none && placeholder("None yet. Take one before a change that you may want to undo."),
+    );
+    if (JSON.stringify(snapshots) !== before) onChange();
   }
 
-  const refresh = poll(signal, read, (error) => redraw(content, sentence(error.message), placeholder));
+  const refresh = poll(signal, read, (error) => redraw(remark, sentence(error.message), placeholder));
   return {
-    element: card("Snapshots", { hint: "Earlier states to go back to" }, content),
+    element: card("Snapshots", { hint: "Earlier states to go back to" }, remark, list),
     refresh,
     all: () => snapshots,
   };

@@ -10,18 +10,30 @@ function secondMeasure({ task, metrics }) {
   return metrics.auc == null ? `Macro F1 ${number(metrics.macro_f1)}` : `AUC ${number(metrics.auc)}`;
 }
 
+function bestBaseline({ task, metrics }) {
+  const { field, format, naive, naiveName } = measureOf(task);
+  const { [naive]: usual, last_label: last } = metrics.recent?.baselines ?? {};
+  const lastIsBetter = field === "mae" ? last < usual : last > usual;
+  return lastIsBetter ? `Last label: ${format(last)}` : `${naiveName}: ${format(usual)}`;
+}
+
 export function statsRow() {
   const element = h("dl.stats");
   const speedAt = speedometer();
 
   function show(info) {
-    const { field, name, format, naive, naiveName } = measureOf(info.task);
-    const { recent } = info.metrics;
+    const { field, name, format } = measureOf(info.task);
+    const { recent, samples } = info.metrics;
+    // A restore takes samples back, and an import brings its own, so the queue's count can differ.
+    const origin =
+      samples === info.learned
+        ? `of ${count(info.accepted)} accepted`
+        : `${count(info.learned)} processed by its queue`;
     const stats = [
-      [`Recent ${name}`, format(recent?.[field]), `${naiveName}: ${format(recent?.baselines[naive])}`],
+      [`Recent ${name}`, format(recent?.[field]), bestBaseline(info)],
       [`Lifetime ${name}`, format(info.metrics[field]), secondMeasure(info)],
-      ["Learned", count(info.learned), `of ${count(info.accepted)} accepted`],
-      ["Speed", rate(speedAt(info.learned)), "samples per second"],
+      ["Learned", count(samples), origin],
+      ["Speed", rate(speedAt(info.learned)), "samples per second", "live"],
       [
         "Backlog",
         count(info.backlog),

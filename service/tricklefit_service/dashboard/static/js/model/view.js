@@ -1,99 +1,118 @@
 // One model, live.
 
+import { may } from "../access.js";
 import { get, modelPath } from "../api.js";
 import { curveCard } from "../charts/curve.js";
 import { fill, h, redraw } from "../dom.js";
-import { counted, sentence } from "../format.js";
+import { counted } from "../format.js";
 import { icon } from "../icons.js";
-import { failure, notice, pageHeading, stateBadge } from "../panels.js";
+import { failure, pageHeading, stateBadge } from "../panels.js";
 import { poll } from "../poll.js";
+import { qualityNotice, qualityOf } from "../quality.js";
+import { staleness } from "../staleness.js";
 import { modelActions } from "./actions.js";
+import { challengerCard } from "./challenger.js";
 import { detailsCard } from "./details.js";
+import { fleetCard } from "./fleet.js";
+import { forecastCard } from "./forecast.js";
 import { importanceCard } from "./importance.js";
+import { featuresOf } from "./inputs.js";
+import { follow } from "./live.js";
 import { mistakesCard } from "./mistakes.js";
 import { predictionCard } from "./prediction.js";
+import { sharesCard } from "./shares.js";
 import { snapshotsCard } from "./snapshots.js";
 import { statsRow } from "./stats.js";
+import { warningList } from "./warnings.js";
 import { weightsCard } from "./weights.js";
 
-/** A spec's features as `[name, type]` pairs. */
-function featuresOf({ features }) {
-  if (Number.isInteger(features)) return Array.from({ length: features }, (_, place) => [`x${place + 1}`, "number"]);
-  return Array.isArray(features) ? features.map((name) => [name, "number"]) : Object.entries(features);
+/** What decides which cards a page has. A promotion or a restore can change any of it but the id. */
+const layoutOf = ({ id, rule, linear, scale, time, per, candidates }) =>
+  JSON.stringify([id, rule, linear, scale, time, per, Boolean(candidates)]);
+
+const elementsOf = (parts) => parts.map(({ element }) => element);
+
+function summaryOf(info) {
+  const classes = (info.known_classes ?? info.classes)?.length;
+  const sizes = [counted(featuresOf(info).length, "feature"), classes && counted(classes, "class", "classes")];
+  return [info.rule, info.task, ...sizes].filter(Boolean).join(" · ");
 }
 
-function warnings({ warning, metrics, full, skipped, skip_reasons: reasons }) {
-  const why = Object.entries(reasons).map(([reason, amount]) => `${reason} (${amount})`);
+/** The cards that tell what a model has learned. Those that show values from its samples need the scope `learn`. */
+function insightCards(signal, current) {
+  const { linear, scale, per, candidates } = current();
   return [
-    warning && `${sentence(warning)}.`,
-    metrics.beats_baseline === false && `Lately the model is ${metrics.verdict}.`,
-    full && "The model is at its size limit, so new features are passed over.",
-    skipped && `${counted(skipped, "sample")} skipped: ${why.join(", ")}.`,
+    // Without scaling, a linear model does not know how much each number varies.
+    may("learn") && (scale || !linear) && importanceCard(signal, current),
+    candidates?.length > 1 && sharesCard(),
+    may("learn") && linear && weightsCard(signal, current),
+    may("learn") && per && fleetCard(signal, current),
   ].filter(Boolean);
 }
 
-/** The page of one model, for as long as its name means that model. */
-function modelPage(signal, first, refresh) {
+function modelPage(signal, first, refresh, staleNotice) {
   const { name, task } = first;
-  const features = featuresOf(first);
-  const [state, summary, notices] = [h("span"), h("span"), h("div")];
+  const [state, summary, quality] = [h("span.live"), h("span"), h("div")];
+  const current = () => info;
   let info = first;
   let report;
 
-  const actions = modelActions(
-    name,
-    () => info,
-    refresh,
-    () => snapshots.refresh(),
-  );
+  const showCurve = () => report && curve.show(report, snapshots?.all());
+  const snapshots = may("admin") ? snapshotsCard(signal, name, refresh, showCurve) : null;
+  const actions = may("admin") ? modelActions(current, refresh, snapshots.refresh) : null;
+  const warnings = warningList(name, refresh);
   const stats = statsRow();
+  const forecast = may("learn") && first.time && task === "regression" ? forecastCard(signal, current) : null;
   const curve = curveCard(signal, task);
   const mistakes = mistakesCard(signal, task);
-  const weights = (first.linear ? weightsCard : importanceCard)(signal, () => info);
-  const snapshots = snapshotsCard(signal, name, refresh, () => report && curve.show(report, snapshots.all()));
+  const insights = insightCards(signal, current);
+  const prediction = predictionCard(signal, current);
+  const challenger = challengerCard(signal, current, refresh);
   const details = detailsCard();
 
-  async function readReport() {
-    if (report?.position >= info.position) return;
-    report = await get(modelPath(name, "/metrics"), { signal });
-    curve.show(report, snapshots.all());
-    mistakes.show(report);
-  }
-  poll(signal, readReport, (error) => mistakes.showError(error));
+  follow(signal, current, "/metrics", {
+    onReply(latest) {
+      report = latest;
+      showCurve();
+      mistakes.show(report);
+      prediction.dropBefore(report.restores.at(-1)?.position);
+    },
+    onRefusal(error) {
+      report = null;
+      for (const part of [curve, mistakes]) part.showError(error);
+    },
+  });
 
   return {
-    id: first.id,
-    linear: first.linear,
+    layout: layoutOf(first),
     elements: [
-      pageHeading([name, " ", state], summary, actions.elements),
-      notices,
+      pageHeading([name, " ", state], summary, actions?.elements),
+      staleNotice,
+      warnings.element,
       stats.element,
+      quality,
+      forecast?.element,
       curve.element,
-      h("div.columns", weights.element, mistakes.element),
-      predictionCard(signal, () => info, features),
-      h("div.columns", snapshots.element, details.element),
+      // The first two are short, and share the room beside the chart.
+      h("div.tiles", mistakes.element, h("div.stack", elementsOf(insights.slice(0, 2))), elementsOf(insights.slice(2))),
+      prediction.element,
+      h("div.tiles", challenger.element, snapshots?.element),
+      details.element,
     ],
     update(latest) {
       info = latest;
-      const classes = (info.known_classes ?? info.classes)?.length;
-      const facts = [
-        info.rule,
-        task,
-        counted(features.length, "feature"),
-        classes && counted(classes, "class", "classes"),
-      ];
-      redraw(summary, facts.filter(Boolean).join(" · "), String);
+      redraw(summary, summaryOf(info), String);
       redraw(state, info.state, stateBadge);
-      redraw(notices, warnings(info), (texts) => texts.map((text) => notice("warn", text)));
-      for (const part of [actions, stats, details]) part.show(info);
+      redraw(quality, qualityOf(info), qualityNotice);
+      for (const part of [actions, warnings, stats, ...insights, prediction, challenger, details]) part?.show?.(info);
     },
   };
 }
 
 export function modelView(signal, name) {
-  const content = h("div.stack", pageHeading(name, "Loading…"));
-  let page;
-  let life;
+  const content = h("div.stack");
+  const stale = staleness(content);
+  let page, life;
 
   function close() {
     life?.abort();
@@ -102,18 +121,19 @@ export function modelView(signal, name) {
 
   async function read() {
     const info = await get(modelPath(name), { signal });
-    if (page?.id !== info.id || page.linear !== info.linear) {
+    if (page?.layout !== layoutOf(info)) {
       close();
       life = new AbortController();
-      page = modelPage(AbortSignal.any([signal, life.signal]), info, refresh);
+      page = modelPage(AbortSignal.any([signal, life.signal]), info, refresh, stale.element);
       fill(content, page.elements);
     }
     page.update(info);
   }
 
-  const refresh = poll(signal, read, (error) => {
-    if (page || !content.querySelector(".notice")) fill(content, pageHeading(name), failure(error));
+  const refresh = poll(signal, stale.watch(read), (error) => {
+    if (page || !content.querySelector(".notice.bad")) fill(content, pageHeading(name), stale.element, failure(error));
     close();
   });
+  fill(content, pageHeading(name), stale.element);
   return [h("a.back", { href: "#/" }, icon("back"), "Models"), content];
 }

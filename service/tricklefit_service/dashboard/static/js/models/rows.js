@@ -1,6 +1,6 @@
 // The rows of the model list. Each is kept and updated in place, so its link keeps the focus.
 
-import { fill, h, redraw } from "../dom.js";
+import { h, keyed, redraw } from "../dom.js";
 import { NONE, count, measureOf, rate } from "../format.js";
 import { meter, modelLink, stateBadge, table } from "../panels.js";
 import { speedometer } from "../speedometer.js";
@@ -8,20 +8,21 @@ import { speedometer } from "../speedometer.js";
 const COLUMNS = [
   ["Model"],
   ["Rule", "rule"],
-  ["Learned", "number"],
-  ["Samples/s", "number"],
+  ["Processed", "number"],
+  ["Samples/s", "number live"],
   ["Backlog", "number"],
   ["Recent quality", "quality"],
-  ["State", "state"],
+  ["State", "state live"],
 ];
 
-function quality([task, recent]) {
+function quality([task, recent, beatsBaseline]) {
   if (recent == null) return NONE;
   const { format, name } = measureOf(task);
-  return [h("span", format(recent)), task === "regression" ? h("small", name) : meter(recent)];
+  const picture = task === "regression" ? h("small", name) : meter(recent);
+  return [h("span", format(recent)), picture, beatsBaseline === false && h("p.caution", "No clear lead over a guess")];
 }
 
-function modelRow(name) {
+function modelRow({ name }) {
   const cells = COLUMNS.slice(1).map(([title, kind]) => h("td", { class: kind, "data-title": title }));
   const [rule, learned, speed, backlog, recent, state] = cells;
   const speedAt = speedometer();
@@ -32,7 +33,7 @@ function modelRow(name) {
       redraw(learned, model.learned, count);
       redraw(speed, speedAt(model.learned), rate);
       redraw(backlog, model.backlog, count);
-      redraw(recent, [model.task, model.recent], quality);
+      redraw(recent, [model.task, model.recent, model.beats_baseline], quality);
       redraw(state, model.state, stateBadge);
     },
   };
@@ -40,20 +41,5 @@ function modelRow(name) {
 
 export function modelRows() {
   const body = h("tbody");
-  let rows = new Map();
-  return {
-    element: table("Models", COLUMNS, body),
-    show(models) {
-      const before = [...rows.keys()].join();
-      rows = new Map(models.map(({ name }) => [name, rows.get(name) ?? modelRow(name)]));
-      for (const model of models) rows.get(model.name).update(model);
-      if (before === [...rows.keys()].join()) return;
-      const focused = document.activeElement;
-      fill(
-        body,
-        [...rows.values()].map((row) => row.element),
-      );
-      if (body.contains(focused)) focused.focus();
-    },
-  };
+  return { element: table("Models", COLUMNS, body), show: keyed(body, modelRow, ({ name }) => name) };
 }

@@ -1,10 +1,12 @@
 // The playground's sets of points, and how each rule spells their classes. The rules themselves run in the service.
 
 import { post } from "../api.js";
+import { gridOver } from "./contours.js";
 
 export const MOST_POINTS = 100;
 export const MOST_EPOCHS = 50;
 const TOLERANCE = 1e-3;
+const MOST_LISTED = 4;
 
 /** `labels` are by group of points. `low` is the input that stands for false in a logic gate. */
 export const RULES = {
@@ -12,6 +14,7 @@ export const RULES = {
   threshold_perceptron: { title: "Threshold perceptron", labels: [0, 1], low: 0, task: "binary" },
   adaline: { title: "Adaline", labels: [-1, 1], low: -1, task: "binary" },
   multiclass_perceptron: { title: "Multiclass perceptron", labels: ["A", "B", "C"], low: -1, task: "multiclass" },
+  mlp: { title: "Multilayer perceptron", labels: ["A", "B", "C"], low: -1 },
 };
 
 export const SETS = [
@@ -70,10 +73,21 @@ export function lessonFor(set, ruleName, ownPoints) {
 }
 
 /** `/v1/fit` stores no model, so there is none to leave behind, whenever the tab is closed. */
-export function fit({ points, classes }, { rule, params, epochs }, signal) {
+export async function fit({ points, classes, range }, { rule, params, epochs }, signal) {
   const json = {
     model: { rule, task: RULES[rule].task, features: 2, classes, params },
     samples: { x: points.map(({ x }) => x), y: points.map(({ group }) => classes[group]) },
   };
-  return post("v1/fit", { query: { trace: true, max_epochs: epochs, tolerance: TOLERANCE }, json, signal });
+  const query = { max_epochs: epochs, tolerance: TOLERANCE };
+  if (rule !== "mlp") return post("v1/fit", { query: { ...query, trace: true }, json, signal });
+  // No weights describe a network, so it scores a grid after each epoch, and the points too if they are few.
+  const listed = points.length <= MOST_LISTED && classes.length === 2 ? points : [];
+  const probes = [...listed.map(({ x }) => x), ...gridOver(range)];
+  const { history, ...result } = await post("v1/fit", { query, json: { ...json, probes }, signal });
+  const split = ({ scores, ...epoch }) => ({
+    ...epoch,
+    nets: scores.slice(0, listed.length),
+    grid: scores.slice(listed.length),
+  });
+  return { ...result, listed, history: history.map(split) };
 }

@@ -2,10 +2,11 @@
 
 import { fill, svg } from "../dom.js";
 import { rounded } from "../format.js";
+import { contoursOf } from "./contours.js";
 import { regionsOf } from "./regions.js";
 
 const SIZE = 400;
-const MARGIN = { left: 34, bottom: 36, other: 6 };
+const MARGIN = { left: 34, bottom: 36, other: 12 };
 const GLIDE_MS = 280;
 const STEPS_A_UNIT = 10;
 // A shape for each class, so that colour is not the only sign.
@@ -84,6 +85,22 @@ export function plane(onPlace) {
     fill(regions, regionsOf(planes, range).map(polygon));
   }
 
+  function drawContours(scores) {
+    cancelAnimationFrame(frame);
+    drawn = [];
+    const path = (lines, kind) =>
+      svg("path", { class: kind, d: lines.map((line) => `M${line.map(pixels).join(" ")}`).join("") });
+    const contours = contoursOf(scores, range);
+    fill(
+      regions,
+      contours.map(({ pieces }, group) => path(pieces, `region curved group-${group}`)),
+      path(
+        contours.flatMap(({ borders }) => borders),
+        "border",
+      ),
+    );
+  }
+
   function glideTo(planes) {
     cancelAnimationFrame(frame);
     if (stillness.matches || drawn.length !== planes.length) return drawRegions(planes);
@@ -116,6 +133,10 @@ export function plane(onPlace) {
       ring.setAttribute("visibility", x ? "visible" : "hidden");
       if (x) ring.setAttribute("transform", placed(x));
       glideTo(planes);
+    },
+    showScores(scores) {
+      ring.setAttribute("visibility", "hidden");
+      drawContours(scores);
     },
   };
 }

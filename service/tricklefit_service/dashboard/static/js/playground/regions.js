@@ -9,16 +9,21 @@ export const planesOf = ({ weights, bias }, threshold = 0) =>
         [...weights, bias],
       ];
 
-/** The part of a convex polygon where a·x + b·y + c is at least 0. */
-function clipped(polygon, [a, b, c]) {
-  const height = ([x, y]) => a * x + b * y + c;
+/** The part of a convex polygon that has a height of at least 0, from the heights of its corners. */
+export function above(polygon, heights) {
   return polygon.flatMap((from, place) => {
-    const to = polygon[(place + 1) % polygon.length];
-    const share = height(from) / (height(from) - height(to));
-    const crossing = from.map((value, axis) => value + share * (to[axis] - value));
-    return [...(height(from) >= 0 ? [from] : []), ...(height(from) >= 0 !== height(to) >= 0 ? [crossing] : [])];
+    const next = (place + 1) % polygon.length;
+    const [start, end] = [heights[place], heights[next]];
+    const crossing = from.map((value, axis) => value + (start / (start - end)) * (polygon[next][axis] - value));
+    return [...(start >= 0 ? [from] : []), ...(start >= 0 !== end >= 0 ? [crossing] : [])];
   });
 }
+
+const clipped = (polygon, [a, b, c]) =>
+  above(
+    polygon,
+    polygon.map(([x, y]) => a * x + b * y + c),
+  );
 
 /** A polygon for each class. Where classes tie everywhere, as at zero weights, none of them has any. */
 export function regionsOf(planes, [low, high]) {

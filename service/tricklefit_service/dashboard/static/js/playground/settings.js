@@ -2,15 +2,15 @@
 
 import { checkbox, field, form, select } from "../controls.js";
 import { h } from "../dom.js";
+import { numberIn, numberInput, setNumber } from "../numbers.js";
 import { MOST_EPOCHS, RULES } from "./lessons.js";
 
 const DEFAULT_EPOCHS = 20;
 
-export function settingsForm(catalogue, onChange) {
-  const numberInput = (attributes) => h("input", { type: "number", step: "any", required: true, ...attributes });
+export function settingsForm(catalogue, earlier, onChange) {
   const rule = select(Object.entries(RULES).map(([name, { title }]) => [name, title]));
-  const [rate, threshold] = [numberInput({ min: 0 }), numberInput({ value: 0 })];
-  const epochs = numberInput({ min: 1, max: MOST_EPOCHS, step: 1, value: DEFAULT_EPOCHS });
+  const [rate, threshold] = [numberInput({ required: true }), numberInput({ required: true })];
+  const epochs = numberInput({ required: true, inputmode: "numeric", value: DEFAULT_EPOCHS });
   const init = select([
     ["zeros", "Zeros"],
     ["random", "Random"],
@@ -34,28 +34,42 @@ export function settingsForm(catalogue, onChange) {
   function chooseRule(name) {
     const { params, summary: text } = catalogue.find((known) => known.name === name);
     rule.value = name;
-    rate.value = params.learning_rate.default;
+    setNumber(rate, params.learning_rate.default);
+    setNumber(threshold, params.threshold?.default ?? 0);
     threshold.disabled = !params.threshold;
-    threshold.value = params.threshold?.default ?? 0;
+    for (const control of [init, learnBias]) control.closest("label").hidden = control.disabled = !params.init;
     summary.textContent = text;
   }
 
   function read() {
-    const params = { learning_rate: rate.valueAsNumber, init: init.value, learn_bias: learnBias.checked };
-    if (!threshold.disabled) params.threshold = threshold.valueAsNumber;
-    return { rule: rule.value, params, epochs: epochs.valueAsNumber };
+    const params = { learning_rate: numberIn(rate) };
+    if (!init.disabled) Object.assign(params, { init: init.value, learn_bias: learnBias.checked });
+    if (!threshold.disabled) params.threshold = numberIn(threshold);
+    return { rule: rule.value, params, epochs: numberIn(epochs) };
   }
 
-  /** What is wrong with the first field that the browser refuses, if any is. */
+  function write({ params, ...chosen }) {
+    setNumber(rate, params.learning_rate);
+    setNumber(threshold, params.threshold ?? 0);
+    setNumber(epochs, chosen.epochs);
+    init.value = params.init ?? init.value;
+    learnBias.checked = params.learn_bias ?? true;
+  }
+
+  /** What is wrong with the first field that cannot be used, if there is one. */
   function fault() {
     const input = element.querySelector("input:invalid");
-    return input && `${input.labels[0].textContent}: ${input.validationMessage}`;
+    if (input) return `${input.labels[0].textContent}: ${input.validationMessage}`;
+    const most = numberIn(epochs);
+    if (!Number.isInteger(most) || most < 1 || most > MOST_EPOCHS)
+      return `Epochs at most: Write a whole number from 1 to ${MOST_EPOCHS}.`;
   }
 
   element.addEventListener("input", (event) => {
     if (event.target === rule) chooseRule(rule.value);
     onChange();
   });
-  chooseRule(rule.value);
+  chooseRule(earlier?.rule ?? rule.value);
+  if (earlier) write(earlier);
   return { element, read, fault, chooseRule };
 }
