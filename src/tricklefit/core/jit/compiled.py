@@ -7,6 +7,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast, get_args, get_type_hints
@@ -15,8 +16,9 @@ import numba
 import numpy as np
 import platformdirs
 import xxhash
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from numba import types
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.extending import register_jitable
@@ -49,6 +51,21 @@ InputBytes = Annotated[NDArray[np.uint8], types.Array(types.uint8, 1, "C", reado
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Without numba's runtime there is no reference counting, which would cost more than a narrow update.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _OwnLocator(InTreeCacheLocator):  # type: ignore[misc]
+    def get_cache_path(self) -> str:
+        return str(_cache_folder())
+
+
+class _OwnCacheImpl(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_OwnLocator,)
+
+
+class _OwnCache(FunctionCache):  # type: ignore[misc]
+    """numba's own setting for the folder would also move the cache of a program that uses Tricklefit."""
+
+    _impl_class = _OwnCacheImpl
 
 
 class _HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -85,19 +102,33 @@ class Kernel(Generic[Arguments, Result]):
         self._annotations = annotations
         self._compiled: Any = None
         self._call: Callable[..., Result] = self._first_call
-        _KERNELS.append(self)
+        KERNELS.append(self)
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         return self._call(*args, **kwargs)
 
-    def compile(self) -> None:
-        if self._compiled is None:
-            hints = get_type_hints(self._function, include_extras=True) | self._annotations
-            signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
-            # The lock lets processes that start together share the work rather than repeat it.
-            with FileLock(_cache_folder() / f"{self._function.__qualname__}.lock"):
-                jit = numba.njit([signature], cache=True, nogil=True, **_OPTIONS)
-                self._compiled = jit(self._function)
+    @property
+    def module(self) -> str:
+        return self._function.__module__
+
+    @property
+    def is_compiled(self) -> bool:
+        return self._compiled is not None
+
+    def compile(self, *, wait: bool = True) -> None:
+        """Without `wait`, it is left to another process or thread that is at it just now."""
+        if self._compiled is not None:
+            return
+        # The lock lets processes that start together share the work rather than repeat it.
+        lock = FileLock(_cache_folder() / f"{self._function.__qualname__}.lock")
+        with suppress(Timeout), lock.acquire(blocking=wait):
+            if self._compiled is None:
+                hints = get_type_hints(self._function, include_extras=True) | self._annotations
+                dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
+                dispatcher._cache = _OwnCache(self._function)
+                dispatcher.compile(tuple(_numba_type(hint) for name, hint in hints.items() if name != "return"))
+                dispatcher.disable_compile()
+                self._compiled = dispatcher
 
     def _first_call(self, *args: Any) -> Result:
         self.compile()
@@ -131,14 +162,13 @@ def _for_later_calls(compiled: Any) -> Any:
     return call
 
 
-_KERNELS: list[Kernel[..., Any]] = []
+KERNELS: list[Kernel[..., Any]] = []
+"""All that have been imported."""
 
 
-def compile_all(*, backwards: bool = False, give_up: Callable[[], bool] = bool) -> None:
-    """Load or compile every imported kernel. Two processes that go in opposite directions halve a first start."""
-    for kernel in reversed(_KERNELS) if backwards else _KERNELS:
-        if not give_up():
-            kernel.compile()
+def compile_all() -> None:
+    for kernel in KERNELS:
+        kernel.compile()
 
 
 def _numba_type(hint: Any) -> Any:
@@ -168,6 +198,4 @@ def _cache_folder() -> Path:
     except OSError as error:
         logging.getLogger(__name__).warning("compiling at every start: set TRICKLEFIT_CACHE_DIR (%s)", error)
         folder = Path(tempfile.mkdtemp(prefix="tricklefit-kernels-"))
-    # The variable is there for numba's reloads of its configuration.
-    numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = str(folder)
     return folder
