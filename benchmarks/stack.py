@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import psutil
+import redis
 
 from tests.support.processes import HttpServer
 
@@ -88,6 +90,12 @@ class Stack:
             elif "-server" in command[0]:
                 found["redis"] = child
         return found
+
+    def redis_bytes(self, model_id: str) -> int:
+        with redis.Redis(unix_socket_path=re.findall(r"private, at (.*)", self.server.log)[-1]) as client:
+            return sum(
+                client.memory_usage(key, samples=0) for key in client.scan_iter(f"*{model_id}*", 10_000)
+            )
 
     def cpu_seconds(self) -> dict[str, float]:
         return {name: sum(process.cpu_times()[:2]) for name, process in self.processes().items()}

@@ -8,16 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # NUMBER in the path or the body counts up from `first`, and round to it again after `cycle` requests.
+# "RANDOM" and "COIN" in the body become a random number, and 0 or 1.
 _SCRIPT = """
 local file = io.open(os.getenv("BODY"))
 local body, path = file:read("*a"), os.getenv("REQUEST_PATH")
 local first, cycle, sent = tonumber(os.getenv("FIRST")), tonumber(os.getenv("CYCLE")), 0
 wrk.method, wrk.body, wrk.headers["Content-Type"] = "POST", body, "application/json"
-if (path .. body):find("NUMBER") then
+local random = body:find('"RANDOM"')
+if random or (path .. body):find("NUMBER") then
   function request()
     local number = tostring(first + sent % cycle)
     sent = sent + 1
-    return wrk.format(nil, (path:gsub("NUMBER", number)), nil, (body:gsub("NUMBER", number)))
+    local own = body:gsub("NUMBER", number)
+    if random then own = own:gsub('"RANDOM"', math.random()):gsub('"COIN"', math.random(0, 1)) end
+    return wrk.format(nil, (path:gsub("NUMBER", number)), nil, own)
   end
 end
 function done(summary, latency)

@@ -4,13 +4,15 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import xxhash
 
 from tricklefit import limits
 from tricklefit.batch import Parsed
-from tricklefit.core.jit.compiled import compile_all
+from tricklefit.core import warming
+from tricklefit.core.specs import Plan
 from tricklefit.errors import Conflict, Invalid, Overloaded, TimedOut, Unavailable, shown
 from tricklefit.ingest.bodies import QUICK_MATRIX_BYTES, RowOptions, check_format, read_if_quick, read_rows
 from tricklefit.process import settle_memory
@@ -49,10 +51,11 @@ class Service:
         self.live_workers = LiveWorkers(self.connection)
         self.counters = Counters(self.connection)
         self.compiled, self.stopping = asyncio.Event(), asyncio.Event()
+        self.started = asyncio.Event()
+        """Its kernels are compiled, or that takes so long that it goes on without waiting for all of them."""
         self.failure = ""
         """Why the process cannot go on."""
         self.spool_space, self.lanes = SpoolSpace(), Lanes()
-        self._compile_ended = asyncio.Event()
         self._waiting = 0
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -83,8 +86,16 @@ class Service:
             await self.connection.close()
             self.lanes.close()
 
-    async def wait_compiled(self) -> None:
-        await self._compile_ended.wait()
+    @property
+    def is_ready(self) -> bool:
+        return self.started.is_set() and not self.failure
+
+    async def wait_compiled(self, plan: Plan) -> None:
+        """Until a model of this plan can be used."""
+        if not self.compiled.is_set():
+            await self.started.wait()
+            if not (self.failure or warming.is_ready_for(plan)):
+                await self._try_compiling(partial(warming.compile_for, plan))
         if self.failure:
             raise Unavailable(self.failure, code="compile_failed")
 
@@ -145,7 +156,7 @@ class Service:
     async def readable(self, call: Call, cached: CachedModel, options: ReadOptions) -> None:
         """Makes sure that there is a copy to read, and that it includes `min_position`."""
         if cached.replica.model is None:
-            await self.wait_compiled()
+            await self.wait_compiled(cached.plan)
             await cached.refresh()
         if options.min_position > cached.replica.position:
             self.check_room_to_wait()
@@ -164,7 +175,8 @@ class Service:
         """Gives up early if the client leaves or the process is stopping."""
 
         async def reach() -> None:
-            await self.compiled.wait()
+            with suppress(Unavailable):
+                await self.wait_compiled(cached.plan)
             await cached.reach(position)
 
         waits = [asyncio.ensure_future(wait) for wait in (reach(), call.hung_up(), self.stopping.wait())]
@@ -195,15 +207,19 @@ class Service:
         return WARNINGS[halted or "no_worker"] if halted or self.live_workers.none_alive else None
 
     async def _compile(self) -> None:
+        asyncio.get_running_loop().call_later(warming.LOAD_SECONDS, self.started.set)
+        await self._try_compiling(partial(warming.compile_rest, self.stopping.is_set))
+        if not self.failure:
+            settle_memory()
+            self.compiled.set()
+        self.started.set()
+
+    async def _try_compiling(self, work: Callable[[], None]) -> None:
         try:
-            await asyncio.to_thread(compile_all, give_up=self.stopping.is_set)
+            await asyncio.to_thread(work)
         except Exception as error:
             log.exception("the kernels cannot be compiled")
             self.failure = f"the kernels cannot be compiled: {shown(str(error), 300)}"
-        else:
-            settle_memory()
-            self.compiled.set()
-        self._compile_ended.set()
 
     async def _on_subscribed(self) -> None:
         self.models.recheck_all()

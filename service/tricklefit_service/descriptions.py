@@ -50,7 +50,7 @@ def summarise(service: Service, record: Record) -> ModelSummary:
 async def describe(
     service: Service, cached: CachedModel, status_code: int = 200, queued_at: int | None = None
 ) -> Reply:
-    await service.wait_compiled()
+    await service.wait_compiled(cached.plan)
     record = await cached.refresh()
     model = cached.replica.model or await asyncio.to_thread(Model, cached.plan.spec)
     spec, candidates = model.spec, _candidates(model)

@@ -229,7 +229,7 @@ def test_the_rule_in_the_contributing_guide_passes_the_checks(tmp_path, monkeypa
     found = importlib.util.spec_from_file_location(file.stem, file)
     module = importlib.util.module_from_spec(found)
     monkeypatch.setitem(sys.modules, file.stem, module)
-    monkeypatch.setattr("tricklefit.core.jit.compiled._KERNELS", [])
+    monkeypatch.setattr("tricklefit.core.jit.compiled.KERNELS", [])
     found.loader.exec_module(module)
     monkeypatch.setitem(RULES, module.RULE.name, module.RULE)
 

@@ -14,12 +14,12 @@ FAILING_COMPILER = """
 import pathlib, time
 from tricklefit.core.jit import compiled
 
-def fail(**_):
+def fail(*_, **__):
     while not pathlib.Path("fail").exists():
         time.sleep(0.05)
     raise RuntimeError("no room for the kernels")
 
-compiled.compile_all = fail
+compiled.Kernel.compile = fail
 """
 
 

@@ -33,6 +33,10 @@ class Scheduler:
     def learned(self) -> int:
         return self._resources.learned
 
+    @property
+    def stopping(self) -> bool:
+        return self._resources.stopping.is_set()
+
     def stop(self) -> None:
         """Turns under way are finished; a fit is given up, to be run again by the next worker."""
         self._resources.stopping.set()

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 from tricklefit import limits
+from tricklefit.core import warming
 from tricklefit.core.changes import applying
 from tricklefit.core.model import Model
 from tricklefit.core.persistence import patches
@@ -210,6 +211,8 @@ class Turn:
         assert replica.model is not None
         if lease.patches or self._copy.changes is None:
             model = replica.model
+            if not warming.is_ready_for(model.plan):
+                await asyncio.to_thread(warming.compile_for, model.plan)
             heavy = model.state.nbytes > _LARGE_STATE_BYTES
             self._copy.changes = await self._resources.compute(lambda: Changes(model), heavy=heavy)
         return self._copy.changes

@@ -52,7 +52,7 @@ async def list_snapshots(service: TheService, name: Name) -> Reply:
     """Those taken on request and the automatic ones, the oldest first."""
     cached = await service.models.current(name)
     stored = await Snapshots(service.connection, cached.ref).all()
-    await service.wait_compiled()
+    await service.wait_compiled(cached.plan)
     await cached.refresh()
     if model := cached.replica.model:
         for snapshot in stored:

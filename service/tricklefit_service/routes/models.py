@@ -133,7 +133,7 @@ async def set_challenger(
     cached = await service.models.current(name)
 
     async def prepare(revision: Revision) -> Write:
-        await service.wait_compiled()
+        await service.wait_compiled(cached.plan)
         await cached.refresh()
         base, model = revision.spec, cached.replica.model
         if model and model.spec.rule == base.rule:

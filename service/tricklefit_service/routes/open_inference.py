@@ -43,7 +43,7 @@ async def server_live() -> Reply:
 )
 async def server_ready(service: TheService) -> Reply:
     """Ready when `/readyz` is."""
-    ready = None in await service.connection.faults() and service.compiled.is_set()
+    ready = None in await service.connection.faults() and service.is_ready
     return Reply({"ready": ready}, 200 if ready else 503)
 
 

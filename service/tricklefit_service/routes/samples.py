@@ -190,7 +190,7 @@ async def fit(
 async def read_fit(service: TheService, name: Name, position: Position) -> Reply:
     """The result of one of the latest fits, or that it still waits."""
     cached = await service.models.current(name)
-    await service.wait_compiled()
+    await service.wait_compiled(cached.plan)
     record = await cached.refresh()
     result = await _fit_result(service, cached, position)
     if result is None and not record.cursor < position <= record.tail:

@@ -3,6 +3,7 @@
 from fastapi import Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from tricklefit.core import warming
 from tricklefit.replies import Readiness
 from tricklefit.store.budgets import is_full
 from tricklefit_service import monitoring
@@ -26,7 +27,7 @@ async def health() -> Reply:
     openapi_extra=needs(None),
 )
 async def readiness(service: TheService) -> Reply:
-    """The rules are compiled and Redis takes writes.
+    """Redis takes writes. On a first start, a model may still have to wait for its rule to be compiled.
 
     A process is ready without a worker, since writes then wait, and on a full Redis, since it serves what frees memory.
     """
@@ -34,9 +35,10 @@ async def readiness(service: TheService) -> Reply:
     redis, compiled = None in faults, service.compiled.is_set()
     full = is_full(service.connection)
     state = Readiness(
-        ready=redis and compiled,
+        ready=redis and service.is_ready,
         redis=redis,
         compiled=compiled,
+        compiled_share=None if compiled else warming.compiled_share(),
         workers=len(service.live_workers.names),
         warning=next(filter(None, faults), _FULL if full else None),
     )

@@ -37,7 +37,6 @@ async def try_fit(
 ) -> Reply:
     """Run epochs over a small set of numbers, and store nothing. For `mlp` and the linear rules."""
     _check_spec(trial.model)
-    await service.wait_compiled()
     return await service.lanes.light.run(_run, trial, options)
 
 

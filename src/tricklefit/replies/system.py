@@ -44,6 +44,7 @@ class Readiness(BaseModel):
     ready: bool
     redis: bool
     compiled: bool
+    compiled_share: float | None = Field(None, description="How far a first start has got with that.")
     workers: int
     warning: str | None = Field(
         None, description="What keeps Redis, or one of its shards, from taking writes."

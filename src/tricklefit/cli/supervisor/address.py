@@ -5,6 +5,7 @@ import http.client
 import json
 import socket
 from dataclasses import dataclass
+from typing import Any
 
 from tricklefit.errors import CannotStart
 
@@ -36,12 +37,16 @@ class Address:
         return f"http://[{self.host}]:{self.port}" if ":" in self.host else f"http://{self.host}:{self.port}"
 
     def is_ready(self, workers: int) -> bool:
+        state = self.readiness()
+        return bool(state.get("ready") and state["workers"] >= workers)
+
+    def readiness(self) -> dict[str, Any]:
+        """Empty if the service does not answer."""
         connection = http.client.HTTPConnection(self.host, self.port, timeout=2)
         try:
             connection.request("GET", "/readyz")
-            reply = connection.getresponse()
-            return reply.status == 200 and json.load(reply)["workers"] >= workers
-        except (OSError, http.client.HTTPException):
-            return False
+            return dict(json.load(connection.getresponse()))
+        except (OSError, ValueError, http.client.HTTPException):
+            return {}
         finally:
             connection.close()

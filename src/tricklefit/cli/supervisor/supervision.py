@@ -3,7 +3,7 @@
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from tricklefit.settings import Settings
 from tricklefit_service.http.access import check_exposure
 
 POLL_SECONDS = 0.05
-EXPLAIN_AFTER_SECONDS = 3
+_PROGRESS_STEPS = 5
 
 
 def run_system(settings: Settings, data_dir: Path | None, redis_memory: str | None, workers: int) -> None:
@@ -55,18 +55,31 @@ def run_system(settings: Settings, data_dir: Path | None, redis_memory: str | No
             for number in range(1, workers + 1):
                 servers.append(Child(f"worker {number}", [*TRICKLEFIT, "worker"], env=env))
             children += servers
-            _wait_for(
-                lambda: address.is_ready(workers),
-                children,
-                "Starting. The first start compiles the learning rules; later ones take seconds.",
-            )
+            _wait_for(lambda: address.is_ready(workers), children)
             say(f"Ready  {address.url}  (dashboard; the API reference is at /docs)\nCtrl-C stops it.")
+            progress = _compiling_progress(address)
             while True:
+                next(progress, None)
                 time.sleep(POLL_SECONDS * 4)
                 for child in children:
                     child.keep_running()
     except KeyboardInterrupt:
         say("Stopped.")
+
+
+def _compiling_progress(address: Address) -> Iterator[None]:
+    """Each step takes one look, and says how far a first start has got."""
+    told = -1
+    while not (state := address.readiness()).get("compiled"):
+        if (share := state.get("compiled_share")) is not None and (
+            step := int(share * _PROGRESS_STEPS)
+        ) > told:
+            aside = " This is done once, and a model that you use meanwhile goes first." if told < 0 else ""
+            say(f"Compiling the learning rules: {share:.0%}.{aside}")
+            told = step
+        yield
+    if told >= 0:
+        say("All rules are compiled.")
 
 
 def _interrupt_on_signals() -> None:
@@ -94,15 +107,11 @@ def _environment(settings: dict[str, object]) -> dict[str, str]:
     return env
 
 
-def _wait_for(ready: Callable[[], bool], children: list[Child], explanation: str = "") -> None:
-    explain_at = time.monotonic() + EXPLAIN_AFTER_SECONDS
+def _wait_for(ready: Callable[[], bool], children: list[Child]) -> None:
     while not ready():
         for child in children:
             if not child.running:
                 raise CannotStart(f"{child.name} could not start: it {child.cause_of_death()}.")
-        if explanation and time.monotonic() > explain_at:
-            say(explanation)
-            explanation = ""
         time.sleep(POLL_SECONDS)
 
 

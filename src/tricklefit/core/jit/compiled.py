@@ -126,7 +126,9 @@ class Kernel(Generic[Arguments, Result]):
                 hints = get_type_hints(self._function, include_extras=True) | self._annotations
                 dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
                 dispatcher._cache = _OwnCache(self._function)
-                dispatcher.compile(tuple(_numba_type(hint) for name, hint in hints.items() if name != "return"))
+                dispatcher.compile(
+                    tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+                )
                 dispatcher.disable_compile()
                 self._compiled = dispatcher
 

@@ -1,0 +1,79 @@
+"""One-row requests spread over many models of the default rule, beside FastAPI with one River model."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks import tables, wrk
+from benchmarks.peers import servers
+from benchmarks.results import Comparison, Figure, alternate
+from benchmarks.stack import Http, Stack
+
+MODELS, FIRST_SAMPLES = 1000, 100
+_TABLE = tables.numbers(FIRST_SAMPLES, 10)
+_ROWS, _RIVER = tables.rows_of(_TABLE), "FastAPI + River, one model"
+ROW = {"x": _ROWS[0]}
+# Each request has a value of its own, since a model that sees one row again and again has little to do.
+SAMPLE = {"x": [*_ROWS[0][:-1], "RANDOM"], "y": "COIN"}
+
+
+def learned(http: Http, prefix: str) -> int:
+    """Waits until no model has a backlog."""
+    while True:
+        models = http.get(f"/v1/models?limit={MODELS}&search={prefix}")["models"]
+        if not (behind := [model for model in models if model["backlog"]]):
+            return sum(model["learned"] for model in models)
+        last = behind[-1]
+        http.get(f"/v1/models/{last['name']}?timeout=600&min_position={last['position'] + last['backlog']}")
+
+
+def create(http: Http, prefix: str, rule: str) -> None:
+    body = tables.FORMATS["JSON"][1](_TABLE)
+    for number in range(MODELS):
+        http.post(
+            "/v1/models", {"name": f"{prefix}{number}", "rule": rule, "features": 10, "classes": [0, 1]}
+        )
+        http.post(f"/v1/models/{prefix}{number}/samples", body)
+    learned(http, prefix)
+
+
+def learning_rate(stack: Stack, http: Http, prefix: str) -> float:
+    """Counts until the last sample is committed."""
+    before = learned(http, prefix)
+    sent = wrk.load(stack.url, f"/v1/models/{prefix}NUMBER/samples", SAMPLE, 64, cycle=MODELS)
+    ended = time.perf_counter()
+    assert learned(http, prefix) - before >= sent.answered, "an acknowledged sample was not learned"
+    return sent.answered / (sent.seconds + time.perf_counter() - ended)
+
+
+def measure(stack: Stack, runs: int) -> Iterator[Comparison | Figure]:
+    with stack.connect() as http, servers.asgi_app("app", stack.folder) as river:
+        for rule, targets in (("auto", (2, 2.5)), ("linear", (None, None))):
+            create(http, rule, rule)
+            ours, theirs = alternate(
+                runs,
+                partial(learning_rate, stack, http, rule),
+                lambda: wrk.load(river, "/learn", SAMPLE, 64).rate,
+            )
+            yield Comparison(
+                f"One sample a request, 1,000 models, `{rule}`", ours, _RIVER, theirs, targets[0]
+            )
+
+            predict = partial(wrk.load, stack.url, f"/v1/models/{rule}NUMBER/predict", ROW, 32, cycle=MODELS)
+            predict()  # Loads the models.
+            ours, theirs = alternate(
+                runs,
+                lambda predict=predict: predict().rate,
+                lambda: wrk.load(river, "/predict", ROW, 32).rate,
+            )
+            yield Comparison(
+                f"One prediction a request, 1,000 models, `{rule}`", ours, _RIVER, theirs, targets[1]
+            )
+
+        http.post("/v1/models", {"name": "untrained", "features": 10, "task": "binary"})
+        yield Figure(
+            "An untrained default model in Redis",
+            [stack.redis_bytes(http.get("/v1/models/untrained")["id"]) / 1000],
+            "KB",
+            4,
+        )
