@@ -1,4 +1,4 @@
-"""Each example runs as a user would run it."""
+"""The example runs as a user would run it. The guides are run by tests/docs."""
 
 import os
 import re
@@ -11,48 +11,10 @@ import pytest
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@pytest.fixture
-def run(live_url):
-    def output_of(name: str) -> str:
-        command = [sys.executable, "-W", "error", str(EXAMPLES / name)]
-        done = subprocess.run(
-            command, env=os.environ | {"TRICKLEFIT_URL": live_url}, capture_output=True, text=True
-        )
-        assert (done.returncode, done.stderr) == (0, "")
-        return done.stdout
-
-    return output_of
-
-
-def numbers_in(text: str) -> list[float]:
-    return [float(number) for number in re.findall(r"\d+\.\d+", text)]
-
-
-def test_logic_gates(run):
-    assert run("logic_gates.py").splitlines() == [
-        "and: converged in 2 epochs, weights [1.0, 1.0], bias -1.0",
-        "or: converged in 2 epochs, weights [1.0, 1.0], bias 1.0",
-        "xor: not converged after 50 epochs",
-    ]
-
-
-def test_sensor_stream(run):
-    assert numbers_in(run("sensor_stream.py")) == pytest.approx([50, 65], abs=1)
-
-
-def test_shop_forecasts(run):
-    forecast, oddest = run("shop_forecasts.py").splitlines()
-    value, low, high, _ = map(int, re.findall(r"\d+", forecast)[-4:])
-    # The shop's mean at that hour is 60.5, and its noise 3.
-    assert 50 < low < 60 < high < 72
-    assert value == pytest.approx(60.5, abs=4)
-    assert oddest == "most unusual reading: shop-7 at 14:00"
-
-
-def test_text_routing(run):
-    assert re.findall(r"-> (\w+)", run("text_routing.py")) == ["billing", "access", "shipping"]
-
-
-def test_click_stream(run):
-    true_rate, predicted = numbers_in(run("click_stream.py"))
-    assert predicted == pytest.approx(true_rate, rel=0.1)
+def test_sensor_stream(live_url):
+    command = [sys.executable, "-W", "error", str(EXAMPLES / "sensor_stream.py")]
+    done = subprocess.run(
+        command, env=os.environ | {"TRICKLEFIT_URL": live_url}, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert list(map(float, re.findall(r"\d+\.\d+", done.stdout))) == pytest.approx([50, 65], abs=1)
