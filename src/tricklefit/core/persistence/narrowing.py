@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from tricklefit.batch import Floats
 
-_FEWEST_NUMBERS = 1 << 14
-_PROBED_NUMBERS = 256
+_FEWEST_NUMBERS = 1 << 12
+# Shares of the array's length. At even steps they could all fall in one column.
+_PROBED = np.random.default_rng(0).random(256)
 # An exception takes 12 bytes more, so at a third of the numbers nothing would be saved.
 _MOST_EXCEPTIONS = 0.15
-_FORMS = [*((np.int32, 10.0**decimals) for decimals in range(10)), (np.float32, 1.0)]
+_DIVISORS = 10.0 ** np.arange(10)[:, None]
 
 
 class Narrowed(NamedTuple):
@@ -35,19 +36,26 @@ def narrow(numbers: Floats) -> Narrowed | None:
     """None if it would save little."""
     if numbers.size < _FEWEST_NUMBERS:
         return None
-    probe = numbers.take(np.random.default_rng(0).integers(numbers.size, size=_PROBED_NUMBERS))
-    best = min((_in_form(probe, *form) for form in _FORMS), key=lambda tried: tried.places.size)
-    if best.places.size > _MOST_EXCEPTIONS * probe.size:
+    probe = numbers.take((_PROBED * numbers.size).astype(np.intp))
+    misses = _in_form(probe, np.int32, _DIVISORS)[1].sum(axis=1)
+    kind: type = np.int32
+    fewest, divisor = misses.min(), _DIVISORS[misses.argmin()]
+    if fewest and (as_floats := _in_form(probe, np.float32, _DIVISORS[0])[1].sum()) < fewest:
+        fewest, kind, divisor = as_floats, np.float32, _DIVISORS[0]
+    if fewest > _MOST_EXCEPTIONS * probe.size:
         return None
-    narrowed = _in_form(numbers, best.scaled.dtype.type, best.divisor[0])
-    return narrowed if narrowed.places.size <= 2 * _MOST_EXCEPTIONS * numbers.size else None
+    scaled, missed = _in_form(numbers, kind, divisor)
+    places = np.flatnonzero(missed)
+    if places.size > 2 * _MOST_EXCEPTIONS * numbers.size:
+        return None
+    return Narrowed(scaled, divisor, places.astype(np.int32), numbers.take(places))
 
 
-def _in_form(numbers: Floats, kind: type, divisor: float) -> Narrowed:
+def _in_form(numbers: Floats, kind: type, divisor: Floats) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """The scaled numbers, and which of them do not come back. A column of divisors gives a row for each."""
     # What does not fit turns into any value at all, and so into an exception.
     with np.errstate(all="ignore"):
         work = numbers * divisor
         scaled: NDArray[Any] = (np.rint(work, out=work) if kind is np.int32 else work).astype(kind)
-        np.divide(scaled, np.float64(divisor), out=work)
-    places = np.flatnonzero(work.view(np.int64) != numbers.view(np.int64))
-    return Narrowed(scaled, np.array([divisor]), places.astype(np.int32), numbers.take(places))
+        np.divide(scaled, divisor, out=work)
+    return scaled, work.view(np.int64) != numbers.view(np.int64)
