@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from tricklefit.errors import Malformed
-from tricklefit.ingest.tables.cells import Budget, decoding, viewed_bytes
+from tricklefit.ingest.tables.cells import FLOAT, Budget, decoding, viewed_bytes
 from tricklefit.ingest.tables.faults import Faults
 
 # What the library spends on a batch or a buffer, however small it is.
 _BATCH_OVERHEAD, _BUFFER_OVERHEAD = 4096, 64
 # Places of fields in the format's Message.fbs.
 _MESSAGE_HEADER = 2
-_BATCH_ROWS, _BATCH_BUFFERS, _BATCH_COMPRESSION = 0, 2, 3
+_BATCH_ROWS, _BATCH_BUFFERS, _BATCH_COMPRESSION, _BATCH_VIEWS = 0, 2, 3, 4
 _DICTIONARY_ID, _DICTIONARY_BATCH, _DICTIONARY_IS_DELTA = 0, 1, 2
 
 
@@ -28,7 +28,7 @@ class ArrowSource:
                 use_threads=False, ensure_alignment=pa.ipc.Alignment.DataTypeSpecific
             )
             self._table = pa.ipc.open_stream(body, options=options).read_all()
-            self.names: list[str] = self._table.column_names
+            self.names: list[str] = self._table.schema.names
             self.types: list[pa.DataType] = self._table.schema.types
 
     def read(self, places: Sequence[int]) -> tuple[pa.Table, Faults]:
@@ -37,7 +37,9 @@ class ArrowSource:
             table.validate()
             budget = Budget()
             budget.spend(8 * table.num_rows * len(places))
-            for column in table.columns:
+            floats = {place for place in places if self.types[place] == FLOAT}
+            self._table.select(floats).validate(full=True)
+            for column in (self._table.column(place) for place in places if place not in floats):
                 # Numbers have nothing more to check than their count of nulls.
                 if column.null_count or not pa.types.is_primitive(column.type):
                     budget.spend(sum(map(viewed_bytes, column.chunks)))
@@ -47,12 +49,9 @@ class ArrowSource:
 
 def stated_extent(body: bytes) -> tuple[int, int]:
     """Rows and decoded bytes, by the headers. Dictionaries and views can repeat a string in every row."""
-    rows = size = in_dictionaries = 0
+    rows = size = in_dictionaries = in_views = 0
     for message in pa.ipc.MessageReader.open_stream(body):
         if message.type == "schema":
-            types = pa.ipc.read_schema(message).types
-            if pa.string_view() in types or pa.binary_view() in types:
-                in_dictionaries = len(body)
             continue
         header = _Flatbuffer(message.metadata.to_pybytes(), 0).child(_MESSAGE_HEADER)
         if message.type == "dictionary":
@@ -60,7 +59,9 @@ def stated_extent(body: bytes) -> tuple[int, int]:
         else:
             rows += header.number(_BATCH_ROWS, "<q")
             size += _batch_bytes(header, message.body)
-    return rows, size + (rows + 1) * in_dictionaries
+            if header.integers(_BATCH_VIEWS):
+                in_views = len(body)
+    return rows, size + (rows + 1) * (in_dictionaries + in_views)
 
 
 def _check_size(body: bytes) -> None:
@@ -87,15 +88,16 @@ def _check_size(body: bytes) -> None:
 
 
 def _batch_bytes(batch: "_Flatbuffer", body: pa.Buffer | None) -> int:
-    buffers = batch.pairs(_BATCH_BUFFERS)
-    sizes = [size for _, size in buffers]
+    pairs = batch.integers(_BATCH_BUFFERS, 2)
+    starts, sizes = pairs[::2], pairs[1::2]
     if batch.has(_BATCH_COMPRESSION):
         # A compressed buffer starts with its full size, or with -1 if it was left as it is.
+        buffers = zip(starts, sizes, strict=True)
         sizes = [max(size, struct.unpack_from("<q", body or b"", at)[0]) for at, size in buffers if size]
     rows = batch.number(_BATCH_ROWS, "<q")
     if rows < 0 or min(sizes, default=0) < 0:
         raise ValueError("it states a negative size")
-    return rows + sum(sizes) + _BUFFER_OVERHEAD * len(buffers)
+    return rows + sum(sizes) + _BUFFER_OVERHEAD * len(starts)
 
 
 class _Flatbuffer:
@@ -124,10 +126,11 @@ class _Flatbuffer:
             raise ValueError("a message is empty")
         return _Flatbuffer(self._data, self._start + self._offset(field))
 
-    def pairs(self, field: int) -> list[list[int]]:
+    def integers(self, field: int, in_each: int = 1) -> list[int]:
+        """A vector whose items are `in_each` 64-bit integers."""
         if not self.has(field):
             return []
         vector = self._start + self._offset(field) + self.number(field, "<I")
-        values = np.frombuffer(self._data, "<i8", 2 * self._read("<I", vector), vector + 4)
-        pairs: list[list[int]] = values.reshape(-1, 2).tolist()
-        return pairs
+        values = np.frombuffer(self._data, "<i8", in_each * self._read("<I", vector), vector + 4)
+        integers: list[int] = values.tolist()
+        return integers

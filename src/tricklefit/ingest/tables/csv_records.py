@@ -88,8 +88,10 @@ class Records:
         if b'"' in record:
             pairs = [pair for pair in self._cell.findall(record) if any(pair) or not self._is_aligned]
             cells = [quoted[1:-1].replace(b'""', b'"') + rest for quoted, rest in pairs]
+        elif self._is_aligned:
+            cells = record.split()
         else:
-            cells = record.split(None if self._is_aligned else self._separator)
+            return list(map(str.strip, record.decode(errors="replace").split(self._separator.decode())))
         return [cell.decode(errors="replace").strip() for cell in cells]
 
     def whole_length(self, text: bytes) -> int:

@@ -37,13 +37,19 @@ class NumberReader:
     ) -> None:
         self._cells, self._columns, self._decimal, self._faults = cells, columns, decimal, faults
 
-    def features(self, rows: int, dates: dict[str, Floats]) -> Floats:
-        """`dates` are the datetime features, which are read already."""
+    def features(self, rows: int, ready: pa.Table, dates: dict[str, Floats]) -> Floats:
+        """`ready` has, in order, the floats that are not among the cells. `dates` are read already."""
         names = self._columns.numbers
         if not names or not rows:
             return np.empty((rows, len(names)))
-        floats = [np.zeros(rows) if name in dates else self._floats(name, markers=True) for name in names]
-        tensor = pa.Table.from_arrays(floats, names).to_tensor(null_to_nan=True)
+        if ready.num_columns < len(names):
+            others = {name: self._floats(name, markers=True) for name in names if name in self._cells}
+            others |= dict.fromkeys(dates, np.zeros(rows))
+            floats = iter(ready.columns)
+            ready = pa.Table.from_arrays(
+                [others[name] if name in others else next(floats) for name in names], names
+            )
+        tensor = ready.to_tensor(null_to_nan=True)
         values = self._checked(tensor.to_numpy(), names, markers=True)
         for name, seconds in dates.items():
             values[:, self._columns.places[name]] = seconds

@@ -16,7 +16,15 @@ from tricklefit.ingest.columns import Columns, Targets, prediction_id, sample_we
 from tricklefit.ingest.tables.amounts import Decimal, decimal_mark
 from tricklefit.ingest.tables.arrow_stream import ArrowSource
 from tricklefit.ingest.tables.binding import NUMBERED, bind, folded, is_headerless
-from tricklefit.ingest.tables.cells import STRING, Budget, map_distinct, plain, refuse_unreadable, rows_where
+from tricklefit.ingest.tables.cells import (
+    FLOAT,
+    STRING,
+    Budget,
+    map_distinct,
+    plain,
+    refuse_unreadable,
+    rows_where,
+)
 from tricklefit.ingest.tables.csv_source import CsvSource
 from tricklefit.ingest.tables.dates import DateColumn, clock_places, holds_dates, readings_of
 from tricklefit.ingest.tables.faults import Faults
@@ -70,8 +78,8 @@ def read_table(
     target = options.target if isinstance(options, LabelledOptions) else None
     weight = options.weight if isinstance(options, LabelledOptions) else None
     id_column = options.id if isinstance(options, PredictOptions) else id_column
-    numeric = [name for name in columns.numbers if columns.types[name] == "number"]
-    numeric += _given(weight, target if columns.regression else None)
+    features = [name for name in columns.numbers if columns.types[name] == "number"]
+    numeric = features + _given(weight, target if columns.regression else None)
     textual = [*columns.strings, *_given(id_column, None if columns.regression else target)]
 
     source = open_table(body, media_type, options, numeric + textual + columns.datetimes)
@@ -100,15 +108,22 @@ def read_table(
         table, faults = source.read(used)
     budget = Budget()
     budget.spend(8 * table.num_rows * (len(places) + len(absent)))
-    by_place = dict(zip(used, table.columns, strict=True))
-    cells = {name: by_place[place] for name, place in places.items()}
+    in_table, kinds = {place: at for at, place in enumerate(used)}, table.schema.types
+    # Features that are floats already stay in the table: a Python object for each would cost more than its numbers.
+    ready = {
+        name: at
+        for name in features
+        if name in places and kinds[at := in_table[places[name]]] == FLOAT and name not in (weight, id_column)
+    }
+    numeric = [name for name in numeric if name not in ready]
+    cells = {name: table.column(in_table[place]) for name, place in places.items() if name not in ready}
     cells |= {name: pa.chunked_array([pa.nulls(table.num_rows)]) for name in absent}
     dates = [DateColumn(name, cells[name], columns.missing_keys, budget) for name in columns.datetimes]
     cells = {name: plain(cells[name], name, budget) for name in numeric + textual}
     taken = set(places.values())
     for column in dates:
         clock = clocks.get(places.get(column.name, -1))
-        if clock is not None and column.join(source.names[clock], by_place[clock]):
+        if clock is not None and column.join(source.names[clock], table.column(in_table[clock])):
             taken.add(clock)
 
     @cache
@@ -122,7 +137,8 @@ def read_table(
     values = None if target is None else _pass_over_unlabelled(cells[target], target, reader, columns, faults)
     lengths, chars = read_strings(cells, table.num_rows, columns, faults)
     readings = readings_of(dates, options.date_order)
-    numbers = reader.features(table.num_rows, {date.name: date.seconds(readings, faults) for date in dates})
+    seconds = {date.name: date.seconds(readings, faults) for date in dates}
+    numbers = reader.features(table.num_rows, table.select(ready.values()), seconds)
     parsed = ParsedTable(Batch(numbers, lengths, chars, values, layout=columns.layout), absent_columns=absent)
     if id_column is not None:
         ids, codes = map_distinct(cells[id_column], prediction_id, "", faults.reporter(id_column))
