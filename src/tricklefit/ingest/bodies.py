@@ -23,6 +23,8 @@ RowOptions = LabelledOptions | PredictOptions
 # What can be read in about a millisecond: any JSON, and a matrix of numbers.
 QUICK_BYTES, QUICK_MATRIX_BYTES = 32 << 10, 512 << 10
 _SMALLEST_MATRIX_BYTES = 512
+# The parser lets no other thread run, so a larger matrix is read in pieces, which takes a fifth longer.
+_LARGEST_MATRIX_BYTES = 2 << 20
 _SHUFFLE_SEED = 0
 _LOOKS_SORTED = (
     "the rows look sorted or grouped by their labels, so the model will know mostly the last of them; "
@@ -59,7 +61,7 @@ def read_if_quick(body: bytes, media_type: str, columns: Columns, options: RowOp
     if media_type not in MEDIA_TYPES and is_quick(body, columns):
         return read_rows(body, media_type, columns, options)
     check_format(media_type, options)
-    parsed = _read_matrix(body, media_type, columns, options)
+    parsed = _read_matrix(body, media_type, columns, options) if len(body) <= QUICK_MATRIX_BYTES else None
     return parsed and _in_order(parsed, columns, options)
 
 
@@ -71,7 +73,7 @@ def is_quick(body: bytes, columns: Columns) -> bool:
 def _read_matrix(body: bytes, media_type: str, columns: Columns, options: RowOptions) -> Parsed | None:
     if (
         media_type == JSON
-        and _SMALLEST_MATRIX_BYTES <= len(body) <= QUICK_MATRIX_BYTES
+        and _SMALLEST_MATRIX_BYTES <= len(body) <= _LARGEST_MATRIX_BYTES
         and body[0] == ord("{")
     ):
         batch = read_matrix(body, columns, None if type(options) is PredictOptions else Targets(columns))

@@ -1,7 +1,7 @@
 """A model's inputs, and the checks on a single value that all body formats share."""
 
 import math
-from array import array
+import struct
 from collections.abc import Sequence
 from contextlib import suppress
 from difflib import get_close_matches
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tricklefit import limits
-from tricklefit.batch import Batch, Layout
+from tricklefit.batch import Batch, Floats, Layout
 from tricklefit.errors import Invalid, shown
 from tricklefit.ingest.dates.iso import seconds_of
 from tricklefit.schema import ModelSpec
@@ -146,11 +146,11 @@ class Targets:
     def fill(self, batch: Batch, labels: Sequence[Any]) -> None:
         """Gives the batch its targets. Labels are checked once for each distinct value."""
         if self._columns.regression and not self._columns.missing_numbers:
-            batch.targets = np.frombuffer(array("d", labels))
+            batch.targets = floats_of(labels)
             if np.isfinite(batch.targets).all():
                 return
-        codes = {label: self.code(label) for label in dict.fromkeys(labels)}
-        batch.targets = np.fromiter(map(codes.__getitem__, labels), np.float64, len(labels))
+        codes = {label: float(self.code(label)) for label in dict.fromkeys(labels)}
+        batch.targets = floats_of(list(map(codes.__getitem__, labels)))
         batch.labels = self.labels
 
     def _add(self, key: str, label: Label) -> int:
@@ -164,6 +164,14 @@ class Targets:
         code = self._codes[key] = len(self.labels)
         self.labels.append(label.strip() if isinstance(label, str) else label)
         return code
+
+
+def floats_of(values: Sequence[Any]) -> Floats:
+    """Raises `TypeError` unless each is a number that fits. NumPy would take text too, and is slower."""
+    try:
+        return np.frombuffer(bytearray(struct.Struct(f"{len(values)}d").pack(*values)))
+    except struct.error:
+        raise TypeError("not all are numbers") from None
 
 
 def finite(value: object) -> float:

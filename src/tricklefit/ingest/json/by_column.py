@@ -3,7 +3,6 @@
 They refuse nothing: for anything else they return None, and by_row.py then takes it or names the fault.
 """
 
-from array import array
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,7 +16,7 @@ import simdjson
 
 from tricklefit.batch import NO_CHARS, Batch, Floats, Parsed
 from tricklefit.errors import Invalid
-from tricklefit.ingest.columns import Columns, Targets, prediction_id
+from tricklefit.ingest.columns import Columns, Targets, floats_of, prediction_id
 from tricklefit.ingest.dates.iso import plain_seconds
 from tricklefit.ingest.tables.cells import without
 from tricklefit.ingest.tables.strings import ROWS_WORTH_ARROW, read_string_lists
@@ -33,6 +32,9 @@ _SPARE_PARSERS: deque[simdjson.Parser] = deque(maxlen=2)
 def read_matrix(text: bytes, columns: Columns, targets: Targets | None = None) -> Batch | None:
     """Rows of numbers, with no Python object for each: `[[...], ...]`, or that as `x` beside a list `y`."""
     if columns.strings or columns.datetimes or not columns.takes_plain_lists:
+        return None
+    # A null would show only after the whole text is parsed. One letter is found far faster than a word.
+    if (letter := text.find(b"n")) >= 0 and text.find(b"null", letter) >= 0:
         return None
     try:
         parser = _SPARE_PARSERS.pop()
@@ -134,7 +136,7 @@ def _seconds(values: list[Any], columns: Columns) -> Floats:
 
 def _floats(values: list[Any]) -> Floats:
     try:
-        return np.frombuffer(array("d", values))
+        return floats_of(values)
     except TypeError:
         # NumPy takes None as NaN, but would take text too.
         if not set(map(type, values)) <= _NUMBER_TYPES:

@@ -5,7 +5,7 @@ A parser takes up to 40 times a text's size in memory, and lets no other thread 
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -43,8 +43,7 @@ class LongList:
             yield b"".join((b"[", memoryview(self._body)[before + 1 : after], b"]")), before
 
     def __iter__(self) -> Iterator[Any]:
-        for piece in self.pieces():
-            yield from load(*piece)[0]
+        return chain.from_iterable(load(*piece)[0] for piece in self.pieces())
 
 
 def outline(body: bytes) -> LongList | dict[str, Any] | None:
@@ -94,6 +93,8 @@ def _expect_end(body: bytes, at: int) -> None:
 def _next_cut(body: bytes, start: int) -> tuple[int, bool]:
     """From the start of an item: the place of a comma between later items, or else of the list's end."""
     start, size = _skip_space(body, start), PIECE_BYTES
+    if comma := _comma_between_rows(body, start, start + size):
+        return comma, False
     while (found := _last_boundary(body[start : start + size])) is None:
         if start + size >= len(body):
             raise Malformed("not valid JSON: the body ends within a list")
@@ -101,6 +102,16 @@ def _next_cut(body: bytes, start: int) -> tuple[int, bool]:
             raise long_sample()
         size = min(4 * size, limits.LINE_BYTES + 1)
     return start + found[0], found[1]
+
+
+def _comma_between_rows(body: bytes, start: int, stop: int) -> int | None:
+    """Up to the first string, counting brackets is enough. Those that only seem to pair up fail to parse."""
+    quote = body.find(b'"', start, stop)
+    last_row = body.rfind(b"[", start, stop if quote < 0 else quote)
+    if last_row < 0 or (comma := body.rfind(b",", start, last_row)) < 0:
+        return None
+    chars = np.frombuffer(body, np.uint8, comma - start, start)
+    return comma if np.count_nonzero(chars == ord("[")) == np.count_nonzero(chars == ord("]")) else None
 
 
 def _last_boundary(text: bytes) -> tuple[int, bool] | None:
