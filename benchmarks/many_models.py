@@ -9,9 +9,8 @@ from benchmarks.peers import servers
 from benchmarks.results import Comparison, Figure, alternate
 from benchmarks.stack import Http, Stack
 
-MODELS, FIRST_SAMPLES = 1000, 100
-_TABLE = tables.numbers(FIRST_SAMPLES, 10)
-_ROWS, _RIVER = tables.rows_of(_TABLE), "FastAPI + River, one model"
+MODELS = 1000
+_ROWS, _RIVER = tables.rows_of(tables.numbers(1, 10)), "FastAPI + River, one model"
 ROW = {"x": _ROWS[0]}
 # Each request has a value of its own, since a model that sees one row again and again has little to do.
 SAMPLE = {"x": [*_ROWS[0][:-1], "RANDOM"], "y": "COIN"}
@@ -21,20 +20,16 @@ def learned(http: Http, prefix: str) -> int:
     """Waits until no model has a backlog."""
     while True:
         models = http.get(f"/v1/models?limit={MODELS}&search={prefix}")["models"]
-        if not (behind := [model for model in models if model["backlog"]]):
+        if not any(model["backlog"] for model in models):
             return sum(model["learned"] for model in models)
-        last = behind[-1]
-        http.get(f"/v1/models/{last['name']}?timeout=600&min_position={last['position'] + last['backlog']}")
+        time.sleep(0.2)
 
 
 def create(http: Http, prefix: str, rule: str) -> None:
-    body = tables.FORMATS["JSON"][1](_TABLE)
     for number in range(MODELS):
         http.post(
             "/v1/models", {"name": f"{prefix}{number}", "rule": rule, "features": 10, "classes": [0, 1]}
         )
-        http.post(f"/v1/models/{prefix}{number}/samples", body)
-    learned(http, prefix)
 
 
 def learning_rate(stack: Stack, http: Http, prefix: str) -> float:

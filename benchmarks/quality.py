@@ -11,8 +11,9 @@ from sklearn.svm import LinearSVC
 from benchmarks import streams
 from benchmarks.forecasters import Problem, RetrainedLightGBM, RiverForest, Tricklefit, batch_of, blockwise
 from tricklefit.core import predicting
+from tricklefit.core.changes import applying
 from tricklefit.core.model import Model
-from tricklefit.schema import ModelSpec
+from tricklefit.schema import ModelChange, ModelSpec, PredictOptions
 
 SETS = {"quality": streams.TARGETS, "quality-tuning": streams.TUNING, "quality-held-out": streams.HELD_OUT}
 _TOO_SLOW_FOR_RIVER = {"hotel_rates", "ames", "movielens"}
@@ -97,10 +98,38 @@ def _text(data: Path) -> None:
         )
 
 
+def _changed_classes(data: Path) -> None:
+    """A rename, a merge and a retirement, after 6,000 shuffled samples. Labels keep their old names throughout."""
+    train = pd.read_csv(data / "banking77-train.csv").sample(frac=1, random_state=1)
+    test = pd.read_csv(data / "banking77-test.csv")
+    names = {"card_arrival": "card_delivery", "pending_top_up": "top_up_failed"}
+    change = ModelChange(rename_classes=names, retire_classes=["exchange_rate"])
+    gone, truths = [*names, *change.retire_classes], test.category.replace(names)
+    merged, others = truths == "top_up_failed", ~test.category.isin([*gone, "top_up_failed"])
+
+    def report(when: str, model: Model) -> None:
+        served = pd.Series(
+            predicting.predict(model, batch_of(model, test, test.category), PredictOptions()).fields["y"]
+        )
+        right = served.replace(names) == truths
+        print_row(when, served.isin(gone).sum(), f"{right[merged].mean():.1%}", f"{right[others].mean():.2%}")
+
+    print_header("Banking77", "Predictions of the three old names", "The merged class", "The other classes")
+    unchanged = Model(ModelSpec(name="m", task="multiclass", features={"text": "text"}))
+    unchanged.learn(batch_of(unchanged, train[:6000], train.category[:6000]))
+    report("Before the change", unchanged)
+    changed = applying.changed(unchanged.copy(), change)
+    report("Straight after it", changed)
+    for when, model in (("4,003 samples later", changed), ("The same without the change", unchanged)):
+        model.learn(batch_of(model, train[6000:], train.category[6000:]))
+        report(when, model)
+
+
 def main(group: str, data: Path | None) -> None:
     _tables(SETS[group], data)
     if group == "quality":
         if data and (data / "banking77-train.csv").is_file():
             _text(data)
+            _changed_classes(data)
         else:
             print("\nText is skipped: the Banking77 files are not in the folder given by --data")

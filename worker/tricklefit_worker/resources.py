@@ -18,7 +18,9 @@ from tricklefit_worker.pace import Pace
 
 Result = TypeVar("Result")
 
-TURNS_AT_ONCE = 8
+TURNS_AT_ONCE = 32
+"""Their claims share a round trip to Redis, and their commits a write to its disk."""
+_THREADS = 8
 
 
 @dataclass
@@ -44,7 +46,7 @@ class Resources:
         self.stopping = asyncio.Event()
         self.slots = asyncio.Semaphore(TURNS_AT_ONCE)
         """First come, first served, which is what makes the worker fair between models."""
-        self._threads = ThreadPoolExecutor(TURNS_AT_ONCE, "learn")
+        self._threads = ThreadPoolExecutor(_THREADS, "learn")
         self._fit_thread = ThreadPoolExecutor(1, "fit")
         self._copies: dict[ModelRef, Copy] = {}
         self._copied_bytes = 0
@@ -59,7 +61,7 @@ class Resources:
         if copy.replica.model is None:
             return
         # Twice the state, since changes are found by comparison.
-        copy.nbytes = 2 * copy.replica.model.state.nbytes + PYTHON_BYTES_A_MODEL
+        copy.nbytes = 2 * copy.replica.nbytes + PYTHON_BYTES_A_MODEL
         while self._copies and self._copied_bytes + copy.nbytes > self.settings.cache_bytes:
             self.take_copy(next(iter(self._copies)))
         self._copies[copy.replica.ref] = copy

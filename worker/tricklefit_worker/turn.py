@@ -120,9 +120,9 @@ class Turn:
             await auto_snapshots.take(resources, lease.replica.ref, changes.model, record.cursor)
 
         consumer = await self._consumer_for(changes.model)
-        before, seconds = changes.model.state.nbytes, _COMMITS_A_TURN * self._copy.packing_seconds
+        seconds = _COMMITS_A_TURN * self._copy.packing_seconds
         await consumer.run(min(max(seconds, _SHORTEST_TURN_SECONDS), _LONGEST_TURN_SECONDS))
-        await self._check_growth(before, consumer.model.state.nbytes)
+        await self._check_growth(lease.replica.nbytes, consumer.model.state.nbytes)
         await self._commit(consumer, None if lease.checkpoint_due or changes.model.old_form else changes)
 
     async def _check_growth(self, before: int, after: int) -> None:
@@ -184,7 +184,7 @@ class Turn:
         trickle = consumed < _TRICKLE_BYTES and progress.cursor == record.tail
         known_light = trickle and not is_checkpoint and 0 < copy.packing_seconds < LOOP_SECONDS
         state = await resources.compute(
-            stored_form, heavy=model.state.nbytes > _LARGE_STATE_BYTES and not known_light
+            stored_form, heavy=not known_light and model.state.nbytes > _LARGE_STATE_BYTES
         )
         lease.replica.model, params = model, model.spec.params
         scoreboard, samples = model.scoreboard, model.scoreboard.samples

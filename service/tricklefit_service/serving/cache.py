@@ -16,7 +16,7 @@ from tricklefit.store.revisions import Revision
 from tricklefit.store.scripts import ModelGone
 from tricklefit_service.serving.cached_model import CachedModel
 
-_RECHECK_SECONDS = 1.0
+_RECHECK_SECONDS, _RECHECK_A_MODEL = 1.0, 0.01
 _GARBAGE_BYTES = 32 << 20
 _IN_USE_SECONDS, _CATCH_UP_SECONDS = 600, 0.5
 # The rest between two refreshes of a model grows with the number of models that are changing, up to a limit.
@@ -40,7 +40,10 @@ class ModelCache:
         if cached is None:
             return await self._open(name)
         cached.used_at = now = time.monotonic()
-        if now - cached.checked_at > _RECHECK_SECONDS and cached.followed:
+        if (
+            now - cached.checked_at > _RECHECK_SECONDS + _RECHECK_A_MODEL * len(self._by_id)
+            and cached.followed
+        ):
             # A message can be lost, so a model in use is checked now and then, behind the request.
             self._follow(cached)
         return cached
@@ -140,8 +143,7 @@ class ModelCache:
     def _account(self, cached: CachedModel) -> None:
         if self._by_id.get(cached.ref.id) is not cached:
             return
-        model = cached.replica.model
-        nbytes = PYTHON_BYTES_A_MODEL + 200 * len(cached.columns.types) + (model.state.nbytes if model else 0)
+        nbytes = PYTHON_BYTES_A_MODEL + 200 * len(cached.columns.types) + cached.replica.nbytes
         self._bytes += nbytes - cached.nbytes
         cached.nbytes = nbytes
         if cached.gone:
@@ -165,14 +167,16 @@ class ModelCache:
     async def _keep_up(self, cached: CachedModel) -> None:
         try:
             while cached.stale:
+                # Models that change all the time must leave the process its time for requests.
+                others = len(self._followers) - 1
+                if time.monotonic() - cached.predicted_at > _IN_USE_SECONDS:
+                    await asyncio.sleep(min(_UNUSED_REST_A_MODEL * others, _UNUSED_LONGEST_REST))
                 started = time.monotonic()
                 with suppress(Unavailable, ModelGone):
                     await cached.refresh()
-                # Models that change all the time must leave the process its time for requests.
-                in_use = started - cached.predicted_at < _IN_USE_SECONDS
-                each = _REST_A_MODEL if in_use else _UNUSED_REST_A_MODEL
-                rest = 2 * (time.monotonic() - started) + each * (len(self._followers) - 1)
-                await asyncio.sleep(min(rest, _LONGEST_REST if in_use else _UNUSED_LONGEST_REST))
+                await asyncio.sleep(
+                    min(2 * (time.monotonic() - started) + _REST_A_MODEL * others, _LONGEST_REST)
+                )
         finally:
             if self._followers.get(cached) is asyncio.current_task():
                 del self._followers[cached]

@@ -35,6 +35,8 @@ _CHUNK_NUMBERS = 1 << 19
 _CHUNK_CHARS = 1 << 18
 # Stale features are looked for at fixed counts of samples, so that batching makes no difference.
 _SWEEP_SAMPLES = 2048
+# With no more than these, even the end of a round is quick.
+_FEW_SAMPLES = 128
 
 
 class _Pass(NamedTuple):
@@ -66,6 +68,8 @@ class Model:
         self.challenger: Challenger | None = None
         self._like_own = plan.columns.layout
         """The latest layout that was found to be the same as this model's. A wide one is slow to compare."""
+        self._terms: tuple[list[tuple[Learner, float]], Floats] | None = None
+        """Kept until the model learns, since working them out takes a fifth of a small prediction."""
         self.pending = 0
         """How many predictions wait for a label. It changes what is served, and never what is learned."""
         self.old_form: tuple[dict[str, Any], Arrays] | None = None
@@ -127,6 +131,7 @@ class Model:
 
     def refresh_indexes(self) -> None:
         """For state that came from storage."""
+        self._terms = None
         for vocabulary in (self.features.vocabulary, self.panel.keys.vocabulary if self.panel else None):
             if vocabulary is not None:
                 vocabulary.refresh_index()
@@ -182,8 +187,14 @@ class Model:
         """The learners whose scores are served, with the factor of each, and what is added to their sum."""
         if self.ensemble is None:
             return [(self.learners[0], 1.0)], 0.0
-        factors, constants = self.ensemble.terms(*self._pending_defaults() if with_pending else ())
-        return [pair for pair in zip(self.learners, factors, strict=True) if pair[1]], constants
+        pending = self._pending_defaults() if with_pending else ()
+        if pending or self._terms is None:
+            factors, constants = self.ensemble.terms(*pending)
+            terms = [pair for pair in zip(self.learners, factors, strict=True) if pair[1]], constants
+            if pending:
+                return terms
+            self._terms = terms
+        return self._terms
 
     def linear_terms(self, *, with_pending: bool = True) -> list[tuple[LinearLearner, float]]:
         serving, _ = self.terms(with_pending=with_pending)
@@ -283,6 +294,7 @@ class Model:
         """How many more rows can be learned before a step that may take long, such as growing trees."""
         until_sweep = _SWEEP_SAMPLES - int(self._samples.data[0]) % _SWEEP_SAMPLES
         quick = min(until_sweep, self.ensemble.rows_left if self.ensemble else until_sweep) - 1
+        quick = max(quick, _FEW_SAMPLES - int(self._samples.data[0]))
         return min(quick, self.challenger.model.quick_rows) if self.challenger else quick
 
     def learn(self, batch: Batch, *, scored: bool = True, again: bool = False) -> int:
@@ -313,9 +325,14 @@ class Model:
         return skipped
 
     def end_round(self, *, last: bool = False) -> None:
+        def measure_effects() -> Floats:
+            self._terms = None
+            return self.effects(with_pending=False)
+
         assert self.ensemble is not None
         with self.panel.ending_round() if self.panel else nullcontext():
-            self.ensemble.end_round(lambda: self.effects(with_pending=False), last=last)
+            self.ensemble.end_round(measure_effects, last=last)
+        self._terms = None
         self.scoreboard.freeze()
 
     def _stretches(self, batch: Batch) -> list[Batch]:
@@ -359,6 +376,7 @@ class Model:
             if how.scored:
                 self.scoreboard.count(targets, *self._as_served(batch, scores[0]))
         self._samples.data[0] += len(batch)
+        self._terms = None
         if self.ensemble and not self.ensemble.rows_left:
             self.end_round()
         if self._sweeps and self._samples.data[0] % _SWEEP_SAMPLES == 0:

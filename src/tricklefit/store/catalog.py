@@ -23,6 +23,7 @@ from tricklefit.store.redis.failures import storage_full
 from tricklefit.store.scripts import ModelGone, run_script
 from tricklefit.values import Label
 
+_DEFLATED_BYTES = 128 << 10
 _NO_CLASS = "\0"
 
 
@@ -40,6 +41,8 @@ async def create(connection: Connection, model: Model) -> ModelRef:
     labels = list(map(spec.key_of, counted_labels(model)))
     recent = model.scoreboard.headline()
     checkpoint = await asyncio.to_thread(patches.checkpoint, model)
+    if len(checkpoint) <= _DEFLATED_BYTES:
+        checkpoint = patches.deflated(checkpoint)
     budgets = await budgets_of(connection, ref)
     if not budgets.fits_state(model.state.nbytes):
         detail = (

@@ -42,6 +42,8 @@ class Replica:
         self.connection, self.ref, self._serving = connection, ref, serving
         self.model: Model | None = None
         self.version, self.stamp, self.position = 0, "", 0
+        self.nbytes = 0
+        """Of the model's arrays, as of that version."""
         self.blobs: list[str] = []
         """Those of the stored state, which the next checkpoint replaces."""
         self.lock = asyncio.Lock()
@@ -50,7 +52,7 @@ class Replica:
     @property
     def expected_bytes(self) -> int:
         """A generous guess at the patches that this copy lacks."""
-        return self.model.state.nbytes // 16 if self.model else limits.STATE_BYTES // 16
+        return (self.nbytes if self.model else limits.STATE_BYTES) // 16
 
     async def read(self) -> tuple[Record, list[StoredPatch]]:
         meta, entries = await run_script(
@@ -94,6 +96,7 @@ class Replica:
         if not stored[0].parent:
             self.blobs = []
         self.blobs += payloads.blob_keys([patch.payload for patch in stored])
+        self.nbytes = self.model.state.nbytes if self.model else 0
         self.version, self.stamp, self.position = version, stored[-1].stamp, stored[-1].position
 
     async def report_damage(self, reason: str) -> None:

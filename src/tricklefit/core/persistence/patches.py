@@ -1,7 +1,10 @@
 """A model as stored: a checkpoint, then patches that hold what each commit changed."""
 
+import zlib
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from tricklefit.core.model import Model
 from tricklefit.core.persistence import migrations
@@ -31,6 +34,11 @@ def checkpoint(model: Model) -> bytes:
         "challenger": model.challenger and header_of(model.challenger.model),
     }
     return pack(STATE_VERSION, header, model.state.arrays())
+
+
+def deflated(packed: bytes) -> bytes:
+    """For the checkpoint of an untrained model, which is mostly zeros and may lie idle for good."""
+    return pack(STATE_VERSION, {}, {"deflated": np.frombuffer(zlib.compress(packed), np.uint8)})
 
 
 def _folder(arrays: Arrays, name: str) -> Arrays:
@@ -66,6 +74,8 @@ def open_model(version: int, header: dict[str, Any], arrays: Arrays) -> Model:
 
 def from_checkpoint(packed: bytes) -> Model:
     version, header, arrays = unpack(packed, STATE_VERSION)
+    if "deflated" in arrays:
+        version, header, arrays = unpack(zlib.decompress(arrays["deflated"].data), STATE_VERSION)
     if "spec" not in header:
         raise Damaged("the stored state does not start with a checkpoint")
     return open_model(version, header, arrays)
