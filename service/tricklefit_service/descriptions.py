@@ -4,9 +4,8 @@ import asyncio
 from typing import Any
 
 from tricklefit.core import reports
-from tricklefit.core.learners.linear import table
 from tricklefit.core.model import Model
-from tricklefit.replies import Candidate, ModelInfo, ModelState, ModelSummary
+from tricklefit.replies import ModelState, ModelSummary
 from tricklefit.store import catalog, sources
 from tricklefit.store.model_record import Record
 from tricklefit.store.revisions import Revision
@@ -53,28 +52,15 @@ async def describe(
     await service.wait_compiled(cached.plan)
     record = await cached.refresh()
     model = cached.replica.model or await asyncio.to_thread(Model, cached.plan.spec)
-    spec, candidates = model.spec, _candidates(model)
-    info = ModelInfo(
-        **dict(spec),
+    info = reports.info(
+        model,
         **_progress(service, record),
         id=cached.ref.id,
         queued_at=queued_at,
-        known_classes=model.classes if model.multiclass else None,
-        metrics=reports.metrics(model),
         skip_reasons=record.skip_reasons,
-        capped_steps=model.total(table.CAPPED_STEPS),
         expired=record.expired,
-        dropped=record.expired if spec.late_labels and spec.late_labels.default is None else 0,
-        state_bytes=model.state.nbytes,
-        features_seen=model.features.width + len(model.features.vocabulary),
-        features_dropped=model.features.vocabulary.dropped,
-        full=model.full,
-        linear=model.plan.linear,
         sources=await sources.next_offsets(service.connection, cached.ref),
         restore_at=record.restore_at if record.restore_at > record.cursor else None,
-        challenger=reports.challenger(model),
-        leader=max(candidates, key=lambda one: one.share).name if candidates else None,
-        candidates=candidates,
     )
     return model_reply(info, status_code)
 
@@ -84,13 +70,3 @@ async def store_new(service: Service, model: Model) -> Reply:
     reply = await describe(service, service.models.add(ref, Revision(0, model.spec)), 201)
     reply.headers["location"] = f"/v1/models/{model.spec.name}"
     return reply
-
-
-def _candidates(model: Model) -> list[Candidate] | None:
-    if model.ensemble is None:
-        return None
-    blend = model.ensemble.blend
-    return [
-        Candidate(name=one.name, rule=one.rule.name, params=one.params.model_dump(), loss=loss, share=share)
-        for one, loss, share in zip(model.learners, blend.losses, blend.shares, strict=True)
-    ]

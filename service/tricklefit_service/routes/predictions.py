@@ -7,7 +7,6 @@ from fastapi import Query
 from tricklefit.batch import Parsed
 from tricklefit.core import predicting
 from tricklefit.core.model import Model
-from tricklefit.ingest.bodies import body_notes
 from tricklefit.media import JSON
 from tricklefit.replies import Evaluation, Prediction
 from tricklefit.schema import EvaluateOptions, PredictOptions
@@ -71,9 +70,7 @@ async def evaluate(
 
     async def answer(parsed: Parsed, lane: Lane | None) -> Reply:
         def score(model: Model, position: int) -> Reply:
-            metrics = predicting.evaluate(model, parsed.batch).model_dump(exclude_none=True)
-            rows = {"rows": predicting.evaluate_rows(model, parsed.batch)} if options.rows else {}
-            return Reply({"metrics": metrics, **rows, "position": position, **body_notes(parsed)})
+            return Reply(predicting.evaluation(model, parsed, position, rows=options.rows))
 
         return await cached.read_in_thread(score, lane)
 

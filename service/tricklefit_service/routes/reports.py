@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel
 
-from tricklefit.core import explaining, reports, weights
+from tricklefit.core import reports, weights
 from tricklefit.core.model import Model
 from tricklefit.replies import Importance, KeyMetrics, MetricsReport, StrongestWeights, Weights
 from tricklefit.schema import KeyMetricsOptions, ReadOptions, StrongestOptions, WeightsOptions
@@ -40,8 +40,7 @@ async def read_strongest_weights(
     """The weights that move the score most."""
 
     def read(model: Model, position: int) -> StrongestWeights:
-        strongest = weights.strongest_weights(model, options.limit, options.label)
-        return StrongestWeights(weights=strongest, position=position)
+        return reports.strongest(model, options.limit, options.label, position)
 
     return await _report(await service.latest(call, name, options), read)
 
@@ -51,11 +50,7 @@ async def read_importance(
     service: TheService, call: TheCall, name: Name, options: Annotated[ReadOptions, Query()]
 ) -> Reply:
     """How much each input moves the score, for any rule. The largest comes first."""
-
-    def read(model: Model, position: int) -> Importance:
-        return Importance(inputs=explaining.importances(model), position=position)
-
-    return await _report(await service.latest(call, name, options), read)
+    return await _report(await service.latest(call, name, options), reports.importance)
 
 
 @router.get(f"{MODEL}/metrics", response_model=MetricsReport, openapi_extra=needs("predict"))
@@ -63,19 +58,7 @@ async def read_metrics(
     service: TheService, call: TheCall, name: Name, options: Annotated[ReadOptions, Query()]
 ) -> Reply:
     """All metrics, the learning curve and the drift events."""
-
-    def read(model: Model, position: int) -> MetricsReport:
-        scoreboard = model.scoreboard
-        return MetricsReport(
-            metrics=reports.metrics(model, by_class=True),
-            history=scoreboard.history(),
-            drift=scoreboard.drift_events(),
-            restores=model.restores,
-            recent_predictions=scoreboard.recent_predictions() if model.regression else None,
-            position=position,
-        )
-
-    return await _report(await service.latest(call, name, options), read)
+    return await _report(await service.latest(call, name, options), reports.metrics_report)
 
 
 @router.get(f"{MODEL}/metrics/keys", response_model=KeyMetrics, openapi_extra=needs("learn"))

@@ -21,7 +21,7 @@ def frame_rows(x: Any, beside: dict[str, Any], names: FeatureNames) -> HeldRows:
     if _is_pandas(x) and all(isinstance(name, int) for name in x.columns):
         x = x.set_axis(_checked(names(), x.shape[1]), axis="columns")
     if is_frame(x):
-        x = _table(x)
+        x = arrow_table(x)
     elif not isinstance(x, np.ndarray):
         raise Invalid(f"expected a dense NumPy array, got a {type(x).__name__}", code="wrong_type")
     features = x.column_names if isinstance(x, pa.Table) else _checked(names(), x.shape[1])
@@ -88,7 +88,7 @@ def _is_pandas(data: Any) -> bool:
     return type(data).__module__.startswith("pandas")
 
 
-def _table(frame: Any) -> pa.Table:
+def arrow_table(frame: Any) -> pa.Table:
     if isinstance(frame, np.ndarray):
         frame = {name: frame[name] for name in frame.dtype.names or ()}
     try:

@@ -58,6 +58,14 @@ def json_body(value: Any) -> Body:
     return Body(to_json(value))
 
 
+def spec_body(spec: Mapping[str, Any]) -> Body:
+    """A field that is None takes its default."""
+    fields = {name: value for name, value in spec.items() if value is not None}
+    if isinstance(weights := fields.get("class_weights"), Mapping):
+        fields["class_weights"] = {str(label): weight for label, weight in weights.items()}
+    return json_body(fields)
+
+
 def _infinity_spelled_out(value: Any) -> Any:
     """As a number too large for a float, which the service refuses or skips like any other bad value."""
     if isinstance(value, float):

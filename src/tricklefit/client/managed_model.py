@@ -59,14 +59,18 @@ class ManagedModel:
         query = {"offset": offset, "limit": limit, **self._reading(min_position)}
         return self._transport.call(replies.Weights, "GET", f"{self._path}/weights", query=query)
 
-    def strongest(self, limit: int = 20, *, label: Label | None = None) -> list[replies.StrongWeight]:
+    def strongest(
+        self, limit: int = 20, *, label: Label | None = None
+    ) -> replies.Listing[replies.StrongWeight]:
         path, query = f"{self._path}/weights/strongest", {"limit": limit, "label": label}
-        return self._transport.call(replies.StrongestWeights, "GET", path, query=query).weights
+        return replies.Listing(
+            self._transport.call(replies.StrongestWeights, "GET", path, query=query).weights
+        )
 
-    def importance(self) -> list[replies.InputImportance]:
+    def importance(self) -> replies.Listing[replies.InputImportance]:
         """How much each input moves the score, the largest first."""
         path, query = f"{self._path}/importance", self._reading(None)
-        return self._transport.call(replies.Importance, "GET", path, query=query).inputs
+        return replies.Listing(self._transport.call(replies.Importance, "GET", path, query=query).inputs)
 
     def wait(self, position: int | None = None, *, patient: bool = False) -> None:
         """Returns once `position`, by default all that is queued now, is learned.
@@ -146,8 +150,9 @@ class ManagedModel:
         body = json_body({"note": note})
         return self._transport.call(replies.Snapshot, "POST", f"{self._path}/snapshots", body)
 
-    def snapshots(self) -> list[replies.Snapshot]:
-        return self._transport.call(replies.SnapshotList, "GET", f"{self._path}/snapshots").snapshots
+    def snapshots(self) -> replies.Listing[replies.Snapshot]:
+        path = f"{self._path}/snapshots"
+        return replies.Listing(self._transport.call(replies.SnapshotList, "GET", path).snapshots)
 
     def delete_snapshot(self, snapshot: str) -> None:
         self._transport.request("DELETE", f"{self._path}/snapshots/{segment(snapshot)}")

@@ -1,6 +1,6 @@
 """Learning and predicting."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
 from itertools import chain, islice
@@ -10,7 +10,7 @@ from tricklefit import limits, replies
 from tricklefit.client import waiting
 from tricklefit.client.inputs import as_body, batches, prepared
 from tricklefit.client.json_writing import json_body
-from tricklefit.client.labelled_inputs import Labels, given, is_batch, is_stream, samples_body
+from tricklefit.client.labelled_inputs import Labels, Sample, given, is_batch, is_stream, samples_body
 from tricklefit.client.managed_model import ManagedModel
 from tricklefit.client.ordering import SHUFFLED, Info, day_order, needs_shuffle, needs_sort, sending_order
 from tricklefit.client.pacing import Trickle
@@ -100,7 +100,7 @@ class Model(ManagedModel):
                 order, remark = sending_order(data, shuffle, info, dates)
                 total.order = remark or total.order
                 ordered = data if order is None else data.reordered(order)
-                for rows, body in batches(ordered, cutting.BATCH_BYTES):
+                for rows, body in self._batches(ordered, cutting.BATCH_BYTES):
                     places = None if order is None else order[rows.start : rows.stop]
                     send(body, ordered[rows], wait and rows.stop == data.count, places, date_order=dates)
 
@@ -121,8 +121,7 @@ class Model(ManagedModel):
             elif idempotency_key:
                 raise Invalid("an iterator is cut into batches by time, so it takes no idempotency_key")
             else:
-                trickle = Trickle(samples_body, lambda rows: send(as_body(rows), rows), cutting.BATCH_BYTES)
-                trickle.run(labels.drawn(chain(drawn, rest)), rest)
+                self._stream(labels.drawn(chain(drawn, rest)), rest, lambda rows: send(as_body(rows), rows))
             if wait and total.position:
                 self.wait(total.position)
                 total.warning = None
@@ -240,7 +239,7 @@ class Model(ManagedModel):
         if isinstance(data, Body):
             return ask(data)
         task = info().task if data.count > _ROWS_FOR_ANY_MODEL else None
-        cut = batches(data, *prediction_batch(query, task))
+        cut = self._batches(data, *prediction_batch(query, task))
         rows, body = next(cut)
         total = ask(body, data[rows])
         for rows, body in cut:
@@ -278,6 +277,13 @@ class Model(ManagedModel):
                         add_accepted(total, reply)
                         total.results += reply.results
         return total
+
+    def _batches(self, data: Rows, size: int, most_rows: int | None = None) -> Iterator[tuple[range, Body]]:
+        return batches(data, size, most_rows)
+
+    def _stream(self, samples: Iterator[Sample], source: Iterator[Any], send: Callable[[Rows], None]) -> None:
+        """Sends the samples as they are drawn from the caller's iterator, `source`."""
+        Trickle(samples_body, send, cutting.BATCH_BYTES).run(samples, source)
 
     def _write_rows(
         self,

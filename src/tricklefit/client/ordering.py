@@ -8,10 +8,9 @@ from typing import Any
 from tricklefit.client.shapes import HeldRows
 from tricklefit.errors import Invalid
 from tricklefit.ingest.cutting import Body
-from tricklefit.replies import ModelInfo
-from tricklefit.schema import CsvOptions, DateOrder
+from tricklefit.schema import CsvOptions, DateOrder, ModelSpec
 
-Info = Callable[[], ModelInfo]
+Info = Callable[[], ModelSpec]
 """Asked only where it matters, since it takes a request."""
 
 SHUFFLED = "the order of the rows is tied to their labels, so they were shuffled; shuffle=False prevents that"
@@ -31,7 +30,7 @@ def sending_order(
             raise Invalid(NEVER_SHUFFLED).at(field="shuffle")
         return shuffled_rows(data.count), None
     if shuffle is None and needs_sort(data, info):
-        order = _by_time(data.table, info(), date_order)
+        order = by_time(data.table, info(), date_order)
         return order, None if order is None else SORTED
     if shuffle is None and needs_shuffle(data, info):
         return shuffled_rows(data.count), SHUFFLED
@@ -71,7 +70,7 @@ def day_order(data: Body | HeldRows, info: Info) -> DateOrder | None:
     return day_order_of([data.table.select(open_date_places(data.table, names))])
 
 
-def _by_time(table: Any, info: ModelInfo, date_order: DateOrder | None) -> Any:
+def by_time(table: Any, info: ModelSpec, date_order: DateOrder | None) -> Any:
     from tricklefit.ingest.columns import Columns
     from tricklefit.ingest.order import time_order
     from tricklefit.ingest.tables.faults import Faults

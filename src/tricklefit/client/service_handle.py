@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from tricklefit import replies
 from tricklefit.client.inputs import as_body, prepared
-from tricklefit.client.json_writing import json_body
+from tricklefit.client.json_writing import json_body, spec_body
 from tricklefit.client.managed_model import segment
 from tricklefit.client.model_handle import Model
 from tricklefit.client.transport import Transport, warn
@@ -65,6 +65,8 @@ class Client:
         time: str | None = None,
         per: str | None = None,
         late_labels: Mapping[str, Any] | None = None,
+        private_text: bool | None = None,
+        max_state_bytes: int | None = None,
         exist_ok: bool = False,
     ) -> Model:
         """With `exist_ok`, a model of that name is returned as it is, whatever its spec."""
@@ -78,16 +80,16 @@ class Client:
             "scale": scale,
             "crosses": crosses,
             "missing": missing,
-            "class_weights": class_weights
-            and {str(label): weight for label, weight in class_weights.items()},
+            "class_weights": class_weights,
             "match_case": match_case,
             "time": time,
             "per": per,
             "late_labels": late_labels,
+            "private_text": private_text,
+            "max_state_bytes": max_state_bytes,
         }
-        body = json_body({field: value for field, value in spec.items() if value is not None})
         try:
-            self._transport.request("POST", "/v1/models", body, repeatable=exist_ok)
+            self._transport.request("POST", "/v1/models", spec_body(spec), repeatable=exist_ok)
         except Conflict:
             if not exist_ok:
                 raise
@@ -111,8 +113,8 @@ class Client:
         """Makes a new model from what `Model.export` gave, or from a file that holds it."""
         return self.model(name)._import(file)
 
-    def rules(self) -> list[replies.RuleInfo]:
-        return self._transport.call(replies.RuleList, "GET", "/v1/rules").rules
+    def rules(self) -> replies.Listing[replies.RuleInfo]:
+        return replies.Listing(self._transport.call(replies.RuleList, "GET", "/v1/rules").rules)
 
     def inspect(
         self, table: Any, *, target: str | None = None, date_order: DateOrder | None = None

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from tricklefit import limits
 from tricklefit.errors import TricklefitError
 from tricklefit.replies import Accepted, Prediction
-
-_PER_ROW = ("y", "score", "probability", "top", "explanation", "interval", "id_status")
+from tricklefit.replies.predictions import PER_ROW
 
 
 def add_accepted(total: Accepted, reply: Accepted) -> None:
@@ -28,7 +27,7 @@ def add_accepted(total: Accepted, reply: Accepted) -> None:
 
 def add_prediction(total: Prediction, reply: Prediction) -> None:
     """The position stays the first batch's, which every row's prediction includes."""
-    for name in _PER_ROW:
+    for name in PER_ROW:
         if (values := getattr(total, name)) is not None:
             values.extend(getattr(reply, name))
     total.classes = reply.classes

@@ -1,5 +1,6 @@
 """From a model's scores to what `/predict` and `/evaluate` answer."""
 
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -7,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from tricklefit import limits
-from tricklefit.batch import Batch, Floats
+from tricklefit.batch import Batch, Floats, Parsed
 from tricklefit.core import odds, uncertainty
 from tricklefit.core.explaining import explain
 from tricklefit.core.metrics import scores as read
 from tricklefit.core.metrics.scoreboard import Scoreboard
 from tricklefit.core.metrics.tally import WINDOW
 from tricklefit.core.model import Model
+from tricklefit.core.persistence import pending_rows
 from tricklefit.core.state import State
 from tricklefit.errors import Invalid, TooLarge
+from tricklefit.ingest.bodies import body_notes
 from tricklefit.replies import Scores
 from tricklefit.schema import PredictOptions
 
@@ -27,6 +30,7 @@ class Predicted:
     chosen: Floats
     scores: Floats
     """Tempered, as the probabilities and values are."""
+    chances: Floats | None
 
 
 def predict(model: Model, batch: Batch, options: PredictOptions) -> Predicted:
@@ -62,7 +66,32 @@ def predict(model: Model, batch: Batch, options: PredictOptions) -> Predicted:
         fields["explanation"] = _explanations(model, batch, model.task.best_outputs(chosen, by_output))
     if options.interval:
         fields["interval"] = uncertainty.intervals(model, batch, chosen, options.interval)
-    return Predicted(fields, chosen, tempered)
+    return Predicted(fields, chosen, tempered, chances)
+
+
+def class_probabilities(model: Model, batch: Batch) -> Floats:
+    """(rows, classes), in the order of `model.classes`."""
+    if (chances := predict(model, batch, PredictOptions()).chances) is None:
+        what = "a regression model" if model.regression else model.spec.rule
+        raise Invalid(f"{what} gives no probabilities of classes", code="no_probabilities")
+    return _of_classes(model, chances) if model.multiclass else np.hstack([1 - chances, chances])
+
+
+def shared_fields(model: Model, position: int, parsed: Parsed, options: PredictOptions) -> dict[str, Any]:
+    """The fields of a `Prediction` that are the same for all its rows."""
+    shared: dict[str, Any] = {"position": position}
+    if model.multiclass and options.output == "identity":
+        shared["classes"] = list(model.classes)
+    if parsed.ignored_columns:
+        shared["ignored_columns"] = parsed.ignored_columns
+    if parsed.absent_columns:
+        shared["absent_columns"] = parsed.absent_columns
+    return shared
+
+
+def kept_records(model: Model, batch: Batch, predicted: Predicted) -> list[bytes]:
+    """What each row keeps until its label comes."""
+    return pending_rows.records(batch, predicted.chosen, model.lineage, kept_scores(model, batch, predicted))
 
 
 def kept_scores(model: Model, batch: Batch, predicted: Predicted) -> Floats:
@@ -155,6 +184,13 @@ def _explanations(model: Model, batch: Batch, chosen: Floats) -> list[dict[str, 
     )
 
 
+def evaluation(model: Model, parsed: Parsed, position: int, *, rows: bool) -> dict[str, Any]:
+    """The fields of an `Evaluation`."""
+    metrics = evaluate(model, parsed.batch).model_dump(exclude_none=True)
+    by_row = {"rows": evaluate_rows(model, parsed.batch)} if rows else {}
+    return {"metrics": metrics, **by_row, "position": position, **body_notes(parsed)}
+
+
 def evaluate_rows(model: Model, batch: Batch) -> dict[str, Any]:
     """The fields of `EvaluatedRows`."""
     if len(batch) * model.outputs > limits.REPLY_NUMBERS:
@@ -171,18 +207,26 @@ def evaluate(model: Model, batch: Batch) -> Scores:
     batch = model.adapted(batch)
     if batch.weights is not None and not batch.weights.all():
         batch = batch.take(batch.weights.nonzero()[0])
+    chunks = model.chunks(batch)
+    if batch.weights is not None:
+        chunks = [chunk for whole in chunks for chunk in whole.split(WINDOW)]
+    scores = (model.task.fold(model.tempered(chunk, model.scores(chunk))) for chunk in chunks)
+    return scored(model, zip(chunks, scores, strict=True), batch.weights)
+
+
+def scored(model: Model, predicted: Iterable[tuple[Batch, Floats]], weights: Floats | None = None) -> Scores:
+    """For labelled rows with their tempered scores. With `weights`, a batch has at most `WINDOW` rows."""
     task = copy(model.task)
     task.set_classes(model.task.classes)
     scoreboard, counted = Scoreboard(State(), task, model.plan.rule.probabilities), []
-    for whole in model.chunks(batch):
-        for chunk in [whole] if batch.weights is None else whole.split(WINDOW):
-            scores = task.fold(model.tempered(chunk, model.scores(chunk)))
-            chosen, targets = task.choose(scores), task.targets(chunk)
-            scoreboard.grow()
-            scores = np.pad(scores, ((0, 0), (0, task.outputs - model.outputs)), constant_values=-np.inf)
-            scoreboard.count(targets, chosen, scores)
+    for chunk, scores in predicted:
+        chosen, targets = task.choose(scores), task.targets(chunk)
+        scoreboard.grow()
+        scores = np.pad(scores, ((0, 0), (0, task.outputs - scores.shape[1])), constant_values=-np.inf)
+        scoreboard.count(targets, chosen, scores)
+        if weights is not None:
             counted.append(scoreboard.latest_rows()[-len(chunk) :])
-    if batch.weights is None or not counted:
+    if weights is None or not counted:
         return scoreboard.lifetime(by_class=True)
-    weights = batch.weights / batch.weights.max()
+    weights = weights / weights.max()
     return read.of_rows(np.concatenate(counted), task, by_class=True, weights=weights / weights.mean())

@@ -1,13 +1,79 @@
-"""A model's metrics, with those that only `time`, `per` or a challenger give."""
+"""What a model reports about itself, in the service and in a user's process alike."""
+
+from typing import Any
 
 import numpy as np
 
 from tricklefit.batch import Batch
+from tricklefit.core import explaining, weights
+from tricklefit.core.learners.linear import table
 from tricklefit.core.metrics import comparison
 from tricklefit.core.model import Model
 from tricklefit.core.panel.keys import NO_KEY
 from tricklefit.errors import Invalid, NotFound, shown
-from tricklefit.replies import ChallengerReport, KeyMetrics, KeyScores, Metrics
+from tricklefit.replies import (
+    Candidate,
+    ChallengerReport,
+    Importance,
+    KeyMetrics,
+    KeyScores,
+    Metrics,
+    MetricsReport,
+    ModelInfo,
+    StrongestWeights,
+)
+
+
+def info(model: Model, *, expired: int, **of_queue: Any) -> ModelInfo:
+    """The arguments are the fields that the model's queue knows, and the model does not."""
+    spec, candidates = model.spec, _candidates(model)
+    return ModelInfo(
+        **dict(spec),
+        **of_queue,
+        known_classes=model.classes if model.multiclass else None,
+        metrics=metrics(model),
+        capped_steps=model.total(table.CAPPED_STEPS),
+        expired=expired,
+        dropped=expired if spec.late_labels and spec.late_labels.default is None else 0,
+        state_bytes=model.state.nbytes,
+        features_seen=model.features.width + len(model.features.vocabulary),
+        features_dropped=model.features.vocabulary.dropped,
+        full=model.full,
+        linear=model.plan.linear,
+        challenger=challenger(model),
+        leader=max(candidates, key=lambda one: one.share).name if candidates else None,
+        candidates=candidates,
+    )
+
+
+def _candidates(model: Model) -> list[Candidate] | None:
+    if model.ensemble is None:
+        return None
+    blend = model.ensemble.blend
+    return [
+        Candidate(name=one.name, rule=one.rule.name, params=one.params.model_dump(), loss=loss, share=share)
+        for one, loss, share in zip(model.learners, blend.losses, blend.shares, strict=True)
+    ]
+
+
+def strongest(model: Model, limit: int, label: str | None, position: int) -> StrongestWeights:
+    return StrongestWeights(weights=weights.strongest_weights(model, limit, label), position=position)
+
+
+def importance(model: Model, position: int) -> Importance:
+    return Importance(inputs=explaining.importances(model), position=position)
+
+
+def metrics_report(model: Model, position: int) -> MetricsReport:
+    scoreboard = model.scoreboard
+    return MetricsReport(
+        metrics=metrics(model, by_class=True),
+        history=scoreboard.history(),
+        drift=scoreboard.drift_events(),
+        restores=model.restores,
+        recent_predictions=scoreboard.recent_predictions() if model.regression else None,
+        position=position,
+    )
 
 
 def metrics(model: Model, *, by_class: bool = False) -> Metrics:

@@ -1,5 +1,6 @@
 """What the service answers. Fields that do not apply are left out of a reply."""
 
+from tricklefit.replies.backtests import Backtest
 from tricklefit.replies.explanations import (
     Explanation,
     Importance,
@@ -7,9 +8,8 @@ from tricklefit.replies.explanations import (
     InputPart,
     StrongestWeights,
     StrongWeight,
-    Weights,
 )
-from tricklefit.replies.fits import DenseWeights, FitOutcome, FitResult, TraceStep, TrialResult
+from tricklefit.replies.fits import DenseWeights, FitOutcome, TraceStep, TrialResult
 from tricklefit.replies.inspection import InspectedColumn, Inspection
 from tricklefit.replies.metrics import (
     ChallengerReport,
@@ -40,6 +40,8 @@ from tricklefit.replies.models import (
 )
 from tricklefit.replies.predictions import EvaluatedRows, Evaluation, IdStatus, Prediction, RankedClass
 from tricklefit.replies.system import KeyInfo, KeyList, NewKey, Problem, Readiness
+from tricklefit.replies.tabular import Listing
+from tricklefit.replies.tabulated import FitResult, Weights
 from tricklefit.replies.writes import (
     Accepted,
     BodyNotes,
@@ -53,6 +55,7 @@ from tricklefit.replies.writes import (
 
 __all__ = [
     "Accepted",
+    "Backtest",
     "BodyNotes",
     "Candidate",
     "ChallengerReport",
@@ -79,6 +82,7 @@ __all__ = [
     "LabelResult",
     "LabelStatus",
     "LabelsAccepted",
+    "Listing",
     "Metrics",
     "MetricsReport",
     "ModelInfo",

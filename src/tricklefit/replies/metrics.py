@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from tricklefit.replies.tabular import Columns, Tabular, columns_of
 from tricklefit.values import Label
 
 
@@ -23,7 +24,7 @@ class ClassScores(BaseModel):
     f1: float
 
 
-class Scores(BaseModel):
+class Scores(Tabular):
     samples: int
     accuracy: float | None = None
     macro_f1: float | None = None
@@ -99,7 +100,7 @@ class RestoreMark(BaseModel):
     reset: bool
 
 
-class ChallengerReport(BaseModel):
+class ChallengerReport(Tabular):
     rule: str
     spec: dict[str, Any] = Field(description="The fields that differ from the model's.")
     samples: int = Field(
@@ -113,15 +114,18 @@ class ChallengerReport(BaseModel):
     verdict: str
 
 
-class MetricsReport(BaseModel):
+class MetricsReport(Tabular):
     metrics: Metrics
     history: list[CurvePoint]
     drift: list[DriftEvent]
-    restores: list[RestoreMark] = []
+    restores: list[RestoreMark] = Field([])
     recent_predictions: list[tuple[float, float]] | None = Field(
         None, description="Regression: the latest (target, prediction) pairs."
     )
     position: int
+
+    def _main_table(self) -> Columns:
+        return columns_of(self.history)
 
 
 class KeyScores(BaseModel):
@@ -134,8 +138,11 @@ class KeyScores(BaseModel):
     )
 
 
-class KeyMetrics(BaseModel):
+class KeyMetrics(Tabular):
     keys: list[KeyScores] = Field(description="Those that do worst come first.")
     total: int = Field(description="How many keys the model holds.")
     dropped: int = Field(description="Idle ones that have made room for new ones.")
     position: int
+
+    def _main_table(self) -> Columns:
+        return columns_of(self.keys)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from tricklefit.replies.metrics import ChallengerReport, Metrics
+from tricklefit.replies.tabular import Tabular
 from tricklefit.schema import ModelSpec, Task
 from tricklefit.values import Label
 
@@ -21,7 +22,7 @@ class Candidate(BaseModel):
     share: float = Field(description="Its part in what is served.")
 
 
-class Progress(BaseModel):
+class Progress(Tabular):
     state: ModelState
     accepted: int
     learned: int
@@ -85,7 +86,7 @@ class ModelInfo(Progress, ModelSpec):
     candidates: list[Candidate] | None = None
 
 
-class Snapshot(BaseModel):
+class Snapshot(Tabular):
     id: str
     position: int
     samples: int = Field(description="Its place on the learning curve.")

@@ -10,6 +10,7 @@ from tricklefit.replies.explanations import (
 from tricklefit.replies.metrics import (
     Scores,
 )
+from tricklefit.replies.tabular import Columns, Tabular, columns_of
 from tricklefit.replies.writes import (
     BodyNotes,
 )
@@ -20,6 +21,8 @@ IdStatus = Literal["kept", "repeated", "conflict"]
 _Predicted = Annotated[
     Any, WithJsonSchema(TypeAdapter(Label | list[Label | list[float] | None] | None).json_schema())
 ]
+PER_ROW = ("y", "score", "probability", "top", "explanation", "interval", "id_status")
+"""The fields of a `Prediction` that have an item for each row of a batch."""
 
 
 class RankedClass(BaseModel):
@@ -28,7 +31,7 @@ class RankedClass(BaseModel):
     probability: float | None = None
 
 
-class Prediction(BaseModel):
+class Prediction(Tabular):
     """Each field but `position`, `classes` and the two about columns is a list for a batch."""
 
     y: _Predicted = Field(
@@ -49,8 +52,13 @@ class Prediction(BaseModel):
         None, description="With `time`: features that the table lacks, taken as missing."
     )
 
+    def _by_row(self) -> Columns:
+        if not isinstance(self.score, list):
+            return {}
+        return {name: values for name in PER_ROW if (values := getattr(self, name)) is not None}
 
-class EvaluatedRows(BaseModel):
+
+class EvaluatedRows(Tabular):
     """An item for each row that was scored, in the body's order."""
 
     y: list[Label | None] = Field(description="The prediction.")
@@ -59,8 +67,14 @@ class EvaluatedRows(BaseModel):
         description="The chance of a label at least this far off. Absent for rules that give no chances.",
     )
 
+    def _by_row(self) -> Columns:
+        return {name: values for name, values in self if values is not None}
 
-class Evaluation(BodyNotes):
+
+class Evaluation(BodyNotes, Tabular):
     metrics: Scores
     rows: EvaluatedRows | None = None
     position: int
+
+    def _main_table(self) -> Columns:
+        return self.rows._by_row() if self.rows else columns_of([self.metrics])
