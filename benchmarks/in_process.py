@@ -1,4 +1,4 @@
-"""Learning without a server: the kernels beside scikit-learn, and `linear` beside River."""
+"""Learning without a server: the kernels beside scikit-learn, and `linear` and `tricklefit.local` beside River."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,6 +8,7 @@ import numpy as np
 from river import linear_model, preprocessing
 from sklearn.linear_model import Perceptron, SGDRegressor
 
+import tricklefit
 from benchmarks.results import Comparison, Figure, alternate
 from tricklefit.batch import NO_CHARS, Batch
 from tricklefit.core.jit.compiled import compile_all
@@ -88,6 +89,63 @@ def _one_row_a_call(rule: str, runs: int) -> Iterator[Figure]:
     assert model.scoreboard.headline() > 0.9
 
 
+def local_beside_river(runs: int, width: int = 10) -> Iterator[Comparison]:
+    """In CPU time. Each side starts from 2,000 learned rows, and ends with a prediction, so that nothing waits."""
+    x, net = _samples(102_000, width)
+    y = (net + np.random.default_rng(0).normal(size=len(x)) > 0).astype(int)
+    names = [f"x{place + 1}" for place in range(width)]
+    samples = [
+        (dict(zip(names, row, strict=True)), label)
+        for row, label in zip(x[:12_000].tolist(), y.tolist(), strict=False)
+    ]
+    first, rows, x, y = samples[:2000], samples[2000:], x[2000:], y[2000:]
+
+    def rate(work: Callable[..., object], count: int, *, ours: bool) -> float:
+        if ours:
+            model = tricklefit.local(width, task="binary", rule="linear")
+            learn, predict = model.learn, model.predict
+        else:
+            model = preprocessing.StandardScaler() | linear_model.LogisticRegression()
+            learn, predict = model.learn_one, model.predict_one
+        _learn_each(first, learn, predict)
+        predict(first[0][0])
+        started = time.process_time()
+        work(learn, predict)
+        predict(first[0][0])
+        return count / (time.process_time() - started)
+
+    learn_each, predict_each, in_turn = (
+        partial(loop, rows) for loop in (_learn_each, _predict_each, _in_turn)
+    )
+    for name, work, count, theirs, target in (
+        ("learn, a row a call", learn_each, len(rows), learn_each, 1),
+        ("predict, a row a call", predict_each, len(rows), predict_each, 1),
+        ("predict, then learn, a row a call", in_turn, len(rows), in_turn, None),
+        ("learn an array", lambda learn, _: learn(x, y), len(x), learn_each, 20),
+        ("predict an array", lambda _, predict: predict(x), len(x), predict_each, 20),
+    ):
+        our_rates, their_rates = alternate(
+            runs, partial(rate, work, count, ours=True), partial(rate, theirs, len(rows), ours=False)
+        )
+        yield Comparison(f"`local`, `linear`, d={width}: {name}", our_rates, "River", their_rates, target)
+
+
+def _learn_each(rows: list, learn: Callable, _: Callable) -> None:
+    for row, label in rows:
+        learn(row, label)
+
+
+def _predict_each(rows: list, _: Callable, predict: Callable) -> None:
+    for row, _label in rows:
+        predict(row)
+
+
+def _in_turn(rows: list, learn: Callable, predict: Callable) -> None:
+    for row, label in rows:
+        predict(row)
+        learn(row, label)
+
+
 def measure(runs: int) -> Iterator[Comparison | Figure]:
     compile_all()
     for rule in ("perceptron", "adaline"):
@@ -95,6 +153,7 @@ def measure(runs: int) -> Iterator[Comparison | Figure]:
             yield _kernel(rule, width, target, 2 * runs + 1)
     for width in (10, 100):
         yield _linear(width, runs)
+    yield from local_beside_river(runs)
     for rule in ("perceptron", "linear", "auto"):
         yield from _one_row_a_call(rule, 2 * runs + 1)
     x = np.ones(20_000_000)

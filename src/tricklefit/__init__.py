@@ -21,6 +21,7 @@ from tricklefit.errors import (
 if TYPE_CHECKING:
     from tricklefit.client import Body, Client, Model, QueueWarning
     from tricklefit.client.async_handles import AsyncClient, AsyncModel
+    from tricklefit.in_process import LocalModel, import_local, local
 
 __all__ = [
     "AsyncClient",
@@ -30,6 +31,7 @@ __all__ = [
     "Conflict",
     "Forbidden",
     "Invalid",
+    "LocalModel",
     "Malformed",
     "Model",
     "NotFound",
@@ -41,6 +43,8 @@ __all__ = [
     "Unauthenticated",
     "Unavailable",
     "UnsupportedFormat",
+    "import_local",
+    "local",
 ]
 
 
@@ -48,6 +52,8 @@ def __getattr__(name: str) -> Any:
     """The client is imported on first use, so that the command line and the servers start without it."""
     if name in ("AsyncClient", "AsyncModel"):
         return getattr(import_module("tricklefit.client.async_handles"), name)
+    if name in ("LocalModel", "import_local", "local"):
+        return getattr(import_module("tricklefit.in_process"), name)
     if name in __all__:
         return getattr(import_module("tricklefit.client"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
