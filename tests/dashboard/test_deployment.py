@@ -84,6 +84,7 @@ def test_outages_and_damage_are_told_and_recovered_from(visit, system, admin):
     banner, [api], [worker] = page.locator("#outage"), system.apis, system.workers
 
     worker.stop()
+    look_now(page)
     expect(banner).to_contain_text("No worker is running")
     StoredModel(system.redis, "hurt").damage_state()
     for name in ("gate", "hurt"):
@@ -98,11 +99,13 @@ def test_outages_and_damage_are_told_and_recovered_from(visit, system, admin):
     expect(page.locator("h1 .badge")).to_be_hidden()
 
     api.kill()
+    look_now(page)
     expect(banner).to_contain_text("The service does not answer")
     for node in system.redis.nodes:
         node.restart()
     worker.start()
     api.restart()
+    look_now(page)
     expect(stat(page, "Learned")).to_have_text("4")
     expect(stat(page, "Speed")).to_be_visible()
     expect(banner).to_be_empty()

@@ -35,7 +35,11 @@ function eventsOf({ metrics, drift, restores }, snapshots, { name, format }) {
     ...drift.map((one) =>
       event("drift", one, "Drift", `${name} went from ${format(one.before)} to ${format(one.after)}`),
     ),
-    ...restores.map((one) => event("restore", one, one.reset ? "Reset" : "Restore", "what came after was undone")),
+    ...restores.map((one) =>
+      one.reset
+        ? event("restore", one, "Reset", "the model started anew")
+        : event("restore", one, "Restore", "the model went back to this point"),
+    ),
     ...snapshots
       .filter((one) => !one.undone && one.samples <= metrics.samples)
       .map((one) => event("snapshot", one, "Snapshot", one.note || moment(one.created))),

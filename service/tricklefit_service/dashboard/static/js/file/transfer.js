@@ -57,7 +57,7 @@ export async function learn(file, inspection, choices) {
   } catch (error) {
     receipt = await settleUpload(model);
     if (error.status === 0) error.message = "The upload was cut off. Press Learn to send the file again.";
-    if (!receipt) throw error;
+    if (!receipt || !error.isOutage) throw error;
   }
   keepModel();
   return [model, receipt];

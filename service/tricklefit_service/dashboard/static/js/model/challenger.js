@@ -11,12 +11,14 @@ import { pollOnce } from "../poll.js";
 import { whenScored } from "../quality.js";
 import { queueCommand } from "./commands.js";
 
-function differences({ rule, spec }) {
-  const others = Object.entries(spec).filter(([name]) => name !== "rule");
-  return [rule, ...others.map(([name, value]) => `${name} ${JSON.stringify(value)}`)].join(" · ");
+/** The service lists all of the challenger's params, of which some may be the model's too. */
+function differences({ rule, spec: { rule: _, params, ...fields } }, ownParams) {
+  const entries = Object.entries({ ...fields, ...params }).filter(([name, value]) => ownParams[name] !== value);
+  const inWords = ([name, value]) => `${name} ${typeof value === "string" ? value : JSON.stringify(value)}`;
+  return [rule, ...entries.map(inWords)].join(" · ");
 }
 
-function comparison([{ rule, task }, challenger]) {
+function comparison([{ rule, task, params }, challenger]) {
   const { name, format } = measureOf(task);
   const side = (who, note) =>
     h(
@@ -25,7 +27,7 @@ function comparison([{ rule, task }, challenger]) {
       h("dd", h("strong", format(challenger[who])), h("span", note)),
     );
   return [
-    h("dl.sides", side("model", rule), side("challenger", differences(challenger))),
+    h("dl.sides", side("model", rule), side("challenger", differences(challenger, params))),
     h(
       "p.muted",
       `${sentence(name)} on the same ${counted(challenger.samples, "sample")}, each predicted ${whenScored(challenger)}.`,
@@ -70,15 +72,15 @@ export function challengerCard(signal, current, onChange) {
 
   const element = card("Challenger", { hint: "Learns the same samples, but serves no predictions" }, content, controls);
 
-  function show({ challenger, rule: own }) {
+  function show({ challenger, rule: own, params }) {
     element.hidden = !challenger && !may("admin");
-    redraw(content, [{ rule: own, task }, challenger], (sides) =>
+    redraw(content, [{ rule: own, task, params }, challenger], (sides) =>
       challenger ? comparison(sides) : h("p.muted", "None yet. Start one to see whether another rule would do better."),
     );
     if (!may("admin")) return;
     redraw(controls, Boolean(challenger), (exists) =>
       exists
-        ? [button("Promote", promote, { kind: "primary" }), button("Discard", discard)]
+        ? [button("Promote", promote), button("Discard", discard)]
         : [field("Challenger's rule", rule), button("Start", start)],
     );
   }
