@@ -189,6 +189,12 @@ class ModelChange(Strict):
         return not (self.add_features or self.drop_features or self.rename_classes or self.retire_classes)
 
 
+class ChallengerRequest(BaseModel):
+    """The fields of the model's spec that differ."""
+
+    model_config = ConfigDict(extra="allow", json_schema_extra={"examples": [{"rule": "auto"}]})
+
+
 class SnapshotRequest(Strict):
     note: str = Field("", max_length=200)
 

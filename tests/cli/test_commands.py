@@ -95,8 +95,8 @@ def test_late_labels(run, name, model):
     assert [(row["id"], row["id_status"]) for row in rows] == [("v1", "kept"), ("v2", "kept")]
     result = run("labels", name, "-", "--id", "view", stdin="view,y\nv1,yes\nv2,no\nv3,no\n")
     assert (result.stdout, result.stderr) == (
-        "Labels: 2 accepted, 1 unknown.\n",
-        "Reading cells separated by commas, with the header in line 1.\nunknown: v3\n",
+        "Labels: 2 accepted, 1 held.\n",
+        "Reading cells separated by commas, with the header in line 1.\nheld: v3\n",
     )
     assert model.info().learned == 2
 

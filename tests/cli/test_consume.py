@@ -206,7 +206,7 @@ def test_late_labels(client, name, broker, consume):
     broker.produce("t", [b'{"id": "b", "y": 1}, {"id": "c", "y": 1}', *values])
     consumer = consume("--labels", "--json")
     reach(consumer, model, 7)
-    assert left_out(consumer) == {0: "malformed_body", 2: "unknown", 3: "unknown_label", 5: "conflict"}
+    assert left_out(consumer) == {0: "malformed_body", 3: "unknown_label", 5: "conflict"}
     assert (model.info().accepted, model.info().pending) == (2, 1)
 
 

@@ -43,10 +43,8 @@ class Pace:
     @property
     def is_light(self) -> bool:
         """Whether the latest slice may be learned on the event loop."""
-        return (
-            self._slice_bytes <= _FIRST_BYTES
-            or (self._seconds_a_byte or 1) * self._slice_bytes < LOOP_SECONDS
-        )
+        cost = self._seconds_a_byte
+        return cost is not None and cost * self._slice_bytes < LOOP_SECONDS
 
     def measure(self, learn: Callable[[], Result]) -> Result:
         """`learn` learns the latest slice."""

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Annotated, Any
 
-from fastapi import Body, Query, Response
+from fastapi import Query, Response
 
 from tricklefit.core import specs
 from tricklefit.core.changes import revising
@@ -12,6 +12,7 @@ from tricklefit.core.persistence.entries import Challenge, ChangeParams, Promote
 from tricklefit.errors import Conflict, NotFound, shown
 from tricklefit.replies import ModelInfo, ModelPage, Queued, RuleList
 from tricklefit.schema import (
+    ChallengerRequest,
     DeleteOptions,
     ListOptions,
     ModelChange,
@@ -126,11 +127,11 @@ async def set_challenger(
     service: TheService,
     call: TheCall,
     name: Name,
-    differences: Annotated[dict[str, Any], Body(examples=[{"rule": "auto"}])],
+    request: ChallengerRequest,
     options: Annotated[PatchOptions, Query()],
 ) -> Reply:
     """Start a second model on the same samples, in place of any other. The body is the spec's fields that differ."""
-    cached = await service.models.current(name)
+    cached, differences = await service.models.current(name), request.model_dump()
 
     async def prepare(revision: Revision) -> Write:
         await service.wait_compiled(cached.plan)

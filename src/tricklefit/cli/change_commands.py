@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tricklefit.cli import options as shared
-from tricklefit.cli.terminal import listed, report
+from tricklefit.cli.terminal import listed, note, report
 
 if TYPE_CHECKING:
     from tricklefit.client import Client
@@ -104,4 +104,7 @@ def challenger(
 @shared.with_client
 def promote(client: "Client", name: str, as_json: bool) -> None:
     """Make the challenger the model."""
-    report(client.model(name).promote(), as_json, f"Promoted the challenger of {name!r}.")
+    model = client.model(name)
+    if (found := model.info().challenger) and found.better != "challenger":
+        note(f"Warning: {found.verdict}. `tricklefit snapshots {name}` lists the state to go back to.")
+    report(model.promote(), as_json, f"Promoted the challenger of {name!r}.")

@@ -35,8 +35,6 @@ _CHUNK_NUMBERS = 1 << 19
 _CHUNK_CHARS = 1 << 18
 # Stale features are looked for at fixed counts of samples, so that batching makes no difference.
 _SWEEP_SAMPLES = 2048
-# With no more than these, even the end of a round is quick.
-_FEW_SAMPLES = 128
 
 
 class _Pass(NamedTuple):
@@ -294,7 +292,6 @@ class Model:
         """How many more rows can be learned before a step that may take long, such as growing trees."""
         until_sweep = _SWEEP_SAMPLES - int(self._samples.data[0]) % _SWEEP_SAMPLES
         quick = min(until_sweep, self.ensemble.rows_left if self.ensemble else until_sweep) - 1
-        quick = max(quick, _FEW_SAMPLES - int(self._samples.data[0]))
         return min(quick, self.challenger.model.quick_rows) if self.challenger else quick
 
     def learn(self, batch: Batch, *, scored: bool = True, again: bool = False) -> int:

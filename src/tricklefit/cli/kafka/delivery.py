@@ -119,7 +119,7 @@ class Delivery:
             self._reporter.warn(reply.warning)
         if isinstance(reply, LabelsAccepted):
             for (offset, _), result in zip(rows[reply.repeated :], reply.results, strict=True):
-                if detail := _UNJOINED.get(result.status):
+                if not result.held and (detail := _UNJOINED.get(result.status)):
                     error = Invalid(detail.format(shown(result.id)), code=result.status)
                     self._reporter.reject(partition.number, offset, error)
         elif (reply.rejected or 0) <= len(reply.errors or ()):

@@ -38,20 +38,19 @@ def verdict_on(rows: Floats, recent: Scores, lifetime: Callable[[], Scores]) -> 
         return Verdict(baseline, None, "too few samples to say how good it is", recent)
     too_rare = majority >= _RARE_FROM and recent.samples * (1 - majority) < _FEWEST_RARE_EVENTS
     rare = lifetime() if too_rare else recent
-    if majority >= _RARE_FROM and rare.log_loss is not None and rare.baseline_log_loss is not None:
-        lead, margin = rare.baseline_log_loss - rare.log_loss, _LOG_LIKELIHOOD / rare.samples
-        guess, figures = (
-            "the overall rate",
-            f"log loss {rare.log_loss:.4g} against {rare.baseline_log_loss:.4g}",
-        )
+    leads = rows[:, tally.LAST_LABEL_LOSS if name == "last_label" else tally.NAIVE_LOSS] - losses(
+        rows, regression
+    )
+    lead, margin = leads.mean(), _STANDARD_ERRORS * leads.std() / np.sqrt(len(rows))
+    if regression:
+        figures = f"MAE {recent.mae:.4g} against {baseline:.4g}"
     else:
-        leads = rows[:, tally.LAST_LABEL_LOSS if name == "last_label" else tally.NAIVE_LOSS] - losses(
-            rows, regression
-        )
-        lead, margin = leads.mean(), _STANDARD_ERRORS * leads.std() / np.sqrt(len(rows))
-        if regression:
-            figures = f"MAE {recent.mae:.4g} against {baseline:.4g}"
-        else:
-            figures = f"accuracy {recent.accuracy:.1%} against {baseline:.1%}"
+        figures = f"accuracy {recent.accuracy:.1%} against {baseline:.1%}"
+    if rare.log_loss is not None and rare.baseline_log_loss is not None:
+        gain, least = rare.baseline_log_loss - rare.log_loss, _LOG_LIKELIHOOD / rare.samples
+        # A model can rank rows well and still seldom find the rarer class the likelier one.
+        if majority >= _RARE_FROM or (name == "majority" and lead <= margin and gain > least):
+            lead, margin, guess = gain, least, "the overall rate"
+            figures = f"log loss {rare.log_loss:.4g} against {rare.baseline_log_loss:.4g}"
     comparison = "better" if lead > margin else "not clearly better" if lead > 0 else "no better"
     return Verdict(baseline, bool(lead > margin), f"{comparison} than guessing {guess}: {figures}", rare)
