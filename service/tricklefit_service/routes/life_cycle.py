@@ -106,7 +106,7 @@ async def restore(
         # Loading it here means that a damaged snapshot is refused rather than queued.
         model = await asyncio.to_thread(applying.from_snapshot, checkpoint, revision.spec)
         return Write(
-            Restore(checkpoint, snapshot.position),
+            Restore(checkpoint, snapshot.position, revision.spec),
             classes=catalog.counted_labels(model),
             revision=revision.followed_by(
                 model.spec, model.challenger.model.spec if model.challenger else None
@@ -124,8 +124,14 @@ async def reset(
 ) -> Reply:
     """Forget all that was learned, but keep the params, in turn with the queue."""
 
-    async def prepare(_: Revision) -> Write:
-        return Write(Restore(None))
+    async def prepare(revision: Revision) -> Write:
+        spec, late = revision.spec, revision.spec.late_labels
+        default = (
+            []
+            if spec.classes or spec.task == "regression" or not late or late.default is None
+            else [late.default]
+        )
+        return Write(Restore(None, spec=spec, challenger=revision.challenger), classes=default)
 
     cached = await service.models.current(name)
     return await acknowledge_command(service, call, cached, options, digest_of("reset"), prepare)

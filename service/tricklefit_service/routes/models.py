@@ -114,9 +114,10 @@ async def change_model(
         seen = await catalog.seen_labels(service.connection, cached.ref)
         changed = await asyncio.to_thread(revising.checked, spec, change, seen)
         if challenger:
-            challenger = revising.checked(challenger, revising.for_challenger(challenger, change), seen)
-        new_names = [] if spec.classes else list(change.rename_classes.values())
-        return Write(change, classes=new_names, revision=Revision(revision.number + 1, changed, challenger))
+            challenger = revising.checked_for_challenger(challenger, change, seen)
+        write = Write(change, revision=Revision(revision.number + 1, changed, challenger))
+        write.classes, write.former_classes = catalog.recounted(spec, change, seen)
+        return write
 
     meaning = ("params", change.params) if change.only_params else ("change", change.model_dump())
     return await _apply(service, call, cached, options, digest_of(*meaning), prepare)
@@ -136,9 +137,8 @@ async def set_challenger(
     async def prepare(revision: Revision) -> Write:
         await service.wait_compiled(cached.plan)
         await cached.refresh()
-        base, model = revision.spec, cached.replica.model
-        if model and model.spec.rule == base.rule:
-            base = base.model_copy(update={"params": model.spec.params})
+        model = cached.replica.model
+        base = revising.with_latest_params(revision.spec, model.spec) if model else revision.spec
         seen = await catalog.seen_labels(service.connection, cached.ref)
         spec = revising.challenger_spec(base, differences, len(seen))
         if "max_state_bytes" in differences:

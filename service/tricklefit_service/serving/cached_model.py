@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -63,6 +64,9 @@ class CachedModel:
     def _take(self, revision: Revision) -> None:
         self.revision, self.plan = revision, plan_for(revision.spec, revision=revision.number)
         self.columns, late_labels = self.plan.columns, revision.spec.late_labels
+        if revision.challenger:
+            class_limit = min(self.plan.class_limit, plan_for(revision.challenger).class_limit)
+            self.plan = replace(self.plan, class_limit=class_limit)
         self.queue = Queue(self._connection, self.ref, self.plan, self._settings.max_backlog_bytes)
         self._appends = Grouper(partial(append_together, self.queue, self.columns))
         self._pending = (

@@ -65,7 +65,7 @@ def _misses(model: Model, parts: Iterable[Batch]) -> Steps:
     """How the fitted model does on its rows. Weights can settle and still get them wrong, as Adaline's do on XOR."""
     total, rows = 0.0, 0
     for part in parts:
-        for chunk in model.chunks(part if part.weights is None else part.take(part.weights.nonzero()[0])):
+        for chunk in model.chunks(model.counted_rows(part)):
             total, rows = total + sum(misses(model, chunk).tolist()), rows + len(chunk)
         yield
     return {"mae": _finite(total / max(rows, 1))} if model.regression else {"mistakes": int(total)}

@@ -216,6 +216,14 @@ class Model:
             batch = batch.rearranged(own)
         return batch if batch.targets is None else self.task.relabelled(batch, read.classes)
 
+    def counted_rows(self, batch: Batch) -> Batch:
+        """The adapted rows that count: those that weigh anything, and whose class is not retired."""
+        batch = self.adapted(batch)
+        kept = self.task.learnable(batch)
+        if batch.weights is not None:
+            kept = (batch.weights > 0) & (True if kept is None else kept)
+        return batch if kept is None or kept.all() else batch.take(kept.nonzero()[0])
+
     def retired_rows(self, batch: Batch) -> int:
         learnable = self.task.learnable(self.adapted(batch))
         return 0 if learnable is None else int(np.count_nonzero(~learnable))

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cached_property
@@ -39,9 +39,11 @@ class Columns:
         """Added since the model was made, so that a table need not have them."""
         coded = [*spec.classes, *spec.retired_classes] if spec.classes else []
         self.class_codes = {self.key_of(label): code for code, label in enumerate(coded)}
-        for old, new in spec.renamed_classes.items():
-            if self.key_of(new) in self.class_codes:
-                self.class_codes.setdefault(self.key_of(old), self.class_codes[self.key_of(new)])
+        self._renamed = {self.key_of(old): self.key_of(new) for old, new in spec.renamed_classes.items()}
+        self._retired = set(map(self.key_of, spec.retired_classes))
+        for old, new in self._renamed.items():
+            if new in self.class_codes:
+                self.class_codes.setdefault(old, self.class_codes[new])
         numbers, strings = (
             [(name, self.types[name]) for name in names] for names in (self.numbers, self.strings)
         )
@@ -79,6 +81,15 @@ class Columns:
                 )
                 raise Invalid(detail, code="ambiguous_list").at(field="x")
         raise Invalid(f"expected {len(self.types)} values, got {count}", code="wrong_width").at(field="x")
+
+    def class_key(self, label: Label) -> str:
+        """The identity of the label's class, which may have been renamed."""
+        key = self.key_of(label)
+        return self._renamed.get(key, key)
+
+    def class_keys(self, labels: Iterable[Label]) -> list[str]:
+        """The same for each, but for those that are retired."""
+        return [key for key in map(self.class_key, labels) if key not in self._retired]
 
     def number(self, value: object) -> float:
         """A number feature's value; NaN if it is missing."""

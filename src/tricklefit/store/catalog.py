@@ -8,10 +8,11 @@ from typing import Any
 import orjson
 
 from tricklefit import limits
+from tricklefit.core.changes import revising
 from tricklefit.core.model import Model
 from tricklefit.core.persistence import entries, patches
 from tricklefit.errors import Conflict, Damaged, Invalid, Unavailable, shown
-from tricklefit.schema import ModelSpec
+from tricklefit.schema import ModelChange, ModelSpec
 from tricklefit.store import erasure, key_names, payloads
 from tricklefit.store.budgets import budgets_of
 from tricklefit.store.key_names import ModelRef
@@ -81,6 +82,18 @@ def counted_labels(model: Model) -> list[Label]:
     if model.spec.classes:
         return []
     return [*model.classes, *(f"{_NO_CLASS}{output}" for output in model.task.absorbed)]
+
+
+def recounted(spec: ModelSpec, change: ModelChange, seen: list[str]) -> tuple[list[Label], list[str]]:
+    """The labels that a change adds to the counted ones, and those that it takes away."""
+    present, added = set(seen), list[Label]()
+    former = sorted(present & set(map(spec.key_of, [*change.rename_classes, *change.retire_classes])))
+    present.difference_update(former)
+    for new in revising.renamed(spec, change, former):
+        is_class = new is not None and spec.key_of(new) not in present
+        added.append(new if new is not None and is_class else f"{_NO_CLASS}{secrets.token_hex(8)}")
+        present.add(spec.key_of(added[-1]))
+    return added, former
 
 
 async def seen_labels(connection: Connection, ref: ModelRef) -> list[str]:

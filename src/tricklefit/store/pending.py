@@ -22,7 +22,7 @@ from tricklefit.ingest.columns import Columns, Targets
 from tricklefit.replies import IdStatus, LabelStatus
 from tricklefit.schema import LateLabels
 from tricklefit.settings import Settings
-from tricklefit.store import revisions
+from tricklefit.store import catalog, revisions
 from tricklefit.store.budgets import budgets_of
 from tricklefit.store.grouping import SHARED_BYTES, Grouper
 from tricklefit.store.queue import Prepared, Queue, Receipt, Write
@@ -105,9 +105,13 @@ class Pending:
         ]
 
     async def expire(self, ids: list[str]) -> None:
-        raise_first_error(
-            await self._queue.append_together([Labels(ids, [])], self._prepare_expiry, frees_memory=True)
-        )
+        async def attempt(new_classes: bool) -> list[Receipt | Exception]:
+            prepare = partial(self._prepare_expiry, new_classes=new_classes)
+            return await self._queue.append_together([Labels(ids, [])], prepare, frees_memory=True)
+
+        # An early label may bring a class for which there is no room. Its prediction then just expires.
+        results = await attempt(new_classes=True)
+        raise_first_error(await attempt(new_classes=False) if isinstance(results[0], Invalid) else results)
 
     async def _keep_group(self, requests: list[list[Any]]) -> list[str | Exception]:
         args = [arg for request in requests for arg in request]
@@ -132,8 +136,15 @@ class Pending:
         records = [record for join in joins for record in join.records]
         return joins, await self._batch(records, [label for join in joins for label in join.targets])
 
-    async def _prepare_expiry(self, requests: list[Labels]) -> Prepared:
+    async def _prepare_expiry(self, requests: list[Labels], *, new_classes: bool) -> Prepared:
         known, early = await self._read("ids", requests[0].ids), await self._read("matched", requests[0].ids)
+        if not new_classes:
+            classes = await catalog.seen_labels(self._queue.connection, self._queue.ref)
+            early = {
+                id_: label
+                for id_, label in early.items()
+                if self._columns.class_key(orjson.loads(label)) in classes
+            }
         settles, records, targets = [], [], []
         for id_, value in known.items():
             if value[:1] == _PENDING:
@@ -154,7 +165,7 @@ class Pending:
         return label
 
     def _outcome(self, label: Label) -> bytes:
-        return _LABELLED + self._columns.key_of(label).encode()
+        return _LABELLED + self._columns.class_key(label).encode()
 
     def _match(
         self,
@@ -165,16 +176,17 @@ class Pending:
         can_hold: bool,
     ) -> _Join:
         """Marks in `known` and `rows` what this request settles, for the requests behind it."""
-        statuses, settles, amends, records, targets, held = [], [], [], [], [], []
+        statuses, settles, amends, records, targets = [], [], [], [], []
         for id_, label in zip(labels.ids, labels.labels, strict=True):
             value, outcome = known.get(id_, b""), self._outcome(label)
+            if value[:1] == _LABELLED:
+                value = self._outcome(value[1:].decode())
             if value[:1] == _PENDING:
                 status, rows[id_] = "a", value
                 settles.append((id_, outcome))
             elif not value and can_hold:
                 status = "h"
                 amends.append((id_, b"", orjson.dumps(label)))
-                held.append(label)
             elif labels.correct and value not in (b"", outcome) and id_ in rows:
                 status = "k"
                 amends.append((id_, stored[id_], outcome))
@@ -186,9 +198,7 @@ class Pending:
                 records.append(rows[id_][1:])
                 targets.append(label)
         key_of = self._columns.key_of
-        classes = (
-            list({key_of(label): label for label in targets + held}.values()) if self._grows_classes else []
-        )
+        classes = list({key_of(label): label for label in targets}.values()) if self._grows_classes else []
         return _Join(
             None, labels.key, labels.digest, statuses="".join(statuses), classes=classes, settles=settles,
             amends=amends, records=records, targets=targets,

@@ -12,6 +12,8 @@ from tricklefit.core.persistence import entries
 from tricklefit.core.persistence.entries import Entry, Fit, Restore
 from tricklefit.core.specs import Plan
 from tricklefit.errors import Invalid, Overloaded, TooLarge
+from tricklefit.ingest.columns import Columns
+from tricklefit.schema import ModelChange
 from tricklefit.store import payloads
 from tricklefit.store.budgets import budgets_of
 from tricklefit.store.key_names import ModelRef
@@ -22,7 +24,7 @@ from tricklefit.store.redis.failures import storage_full
 from tricklefit.store.revisions import Outdated, Revision
 from tricklefit.store.scripts import run_script
 from tricklefit.store.sources import Claim
-from tricklefit.values import KeyOf, Label
+from tricklefit.values import Label
 
 # A large batch becomes several entries, so that a turn stays short and progress shows.
 _ENTRY_BYTES = 2 << 20
@@ -39,7 +41,9 @@ class Write:
     statuses: str = ""
     """For late labels: each one's status, as a letter. Kept with the key, for the reply to a repeat."""
     classes: Sequence[Label] = ()
-    """For a restore: the classes that it brings back, if they can grow."""
+    """Where classes can grow and the entry is no batch: those that it brings. A restore's replace all others."""
+    former_classes: Sequence[str] = ()
+    """For a change: the names that stop counting as classes."""
     settles: Sequence[tuple[str, bytes]] = ()
     """Pending ids with their outcomes. If one is no longer pending, the write is prepared anew."""
     amends: Sequence[tuple[str, bytes, bytes]] = ()
@@ -94,7 +98,7 @@ class Queue:
     ) -> None:
         """`acknowledged` is for the writes of users; a worker would simply make its own again."""
         self.connection, self.ref, self.backlog_limit = connection, ref, backlog_limit
-        self._key_of, self._acknowledged, late = plan.spec.key_of, acknowledged, plan.spec.late_labels
+        self._columns, self._acknowledged, late = plan.columns, acknowledged, plan.spec.late_labels
         # The worker must always have room for the class of the default label.
         self._class_limit = plan.class_limit - (
             acknowledged and late is not None and late.default is not None
@@ -145,12 +149,17 @@ class Queue:
         encoding = map(entries.encode, parts)
         slow = len(parts) > 1 or isinstance(entry, Fit | Restore)
         packed: list[bytes] = await asyncio.to_thread(list, encoding) if slow else list(encoding)
-        conditions, lasts = _conditions(group, self._key_of)
+        conditions, lasts = _conditions(
+            group, self._columns, renaming=isinstance(entry, ModelChange | Restore)
+        )
 
         first, more_keys = next(iter(group.values())), list[str]()
         revising: list[Any] = [first.checked_against.number] if first.checked_against else []
         if first.revision and first.revision is not first.checked_against:
-            revising, more_keys = [*revising, first.revision.packed()], [self.ref.key("revisions")]
+            revising, more_keys = (
+                [*revising, first.revision.packed(), *first.former_classes],
+                [self.ref.key("revisions")],
+            )
         if joins := any(write.settles or write.amends for write in group.values()):
             more_keys = self.ref.late_label_keys
 
@@ -233,18 +242,21 @@ def _split(entry: Entry | None) -> Sequence[Entry]:
     return entry.split(-(-len(entry) // (cost // _ENTRY_BYTES + 1))) if len(entry) else []
 
 
-def _conditions(group: dict[int, Write], key_of: KeyOf) -> tuple[list[Any], list[int]]:
-    """The script's arguments for the writes that have conditions, and each write's last position."""
+def _conditions(group: dict[int, Write], columns: Columns, *, renaming: bool) -> tuple[list[Any], list[int]]:
+    """The script's arguments for the writes that have conditions, and each write's last position.
+
+    Samples count under their classes' present names. A command that is `renaming` gives the names after it.
+    """
     args: list[Any] = [0]
     lasts, last = [], 0
     for number, write in group.items():
         last += write.positions
         lasts.append(last)
-        labels = write.labels
+        labels = list(map(columns.key_of, write.labels)) if renaming else columns.class_keys(write.labels)
         if write.key or labels or write.settles or write.amends:
             args[0] += 1
             args += (number, last, write.key, write.previous, write.digest, write.statuses)
-            args += (len(labels), *map(key_of, labels), len(write.settles))
+            args += (len(labels), *labels, len(write.settles))
             for settled in write.settles:
                 args += settled
             args += (len(write.amends), *chain.from_iterable(write.amends))

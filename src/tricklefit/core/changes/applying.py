@@ -9,9 +9,12 @@ from tricklefit.batch import Batch
 from tricklefit.core import fitting
 from tricklefit.core.changes import revising
 from tricklefit.core.changes.reshaping import reshaped_arrays
+from tricklefit.core.learners.linear.params import GaussianParams
+from tricklefit.core.learners.protocol import Candidate
 from tricklefit.core.model import Model
 from tricklefit.core.persistence import patches
 from tricklefit.core.persistence.entries import Fit, Restore
+from tricklefit.core.specs import Blueprint, plan_for
 from tricklefit.replies import RestoreMark
 from tricklefit.schema import ModelChange, ModelSpec
 
@@ -27,7 +30,7 @@ def changed(model: Model, change: ModelChange) -> Model:
         ids |= dict(zip(change.add_features, (id_ for id_ in count() if id_ not in taken), strict=False))
         crosses = zip(blueprint.cross_ids, model.spec.crosses, strict=True)
         cross_ids = [id_ for id_, cross in crosses if dropped.isdisjoint(cross)]
-        blueprint = blueprint._replace(input_ids=ids, cross_ids=cross_ids)
+        blueprint = Blueprint(_within_budget(blueprint.learners, spec), ids, cross_ids)
         arrays = reshaped_arrays(model, Model(spec, blueprint))
     labels = iter(
         revising.renamed(model.spec, change, [one for one in model.task.classes if one is not None])
@@ -48,6 +51,18 @@ def changed(model: Model, change: ModelChange) -> Model:
     return result
 
 
+def _within_budget(learners: dict[str, Candidate], spec: ModelSpec) -> dict[str, Candidate]:
+    """A full covariance grows with the square of the width, so it is kept only where a new model would get one."""
+    new = {name: one.params.model_dump() for name, one in plan_for(spec).blueprint.learners.items()}
+    return {
+        name: one._replace(params=one.params.model_copy(update={"covariance": "diagonal"}))
+        if isinstance(one.params, GaussianParams)
+        and new.get(name, {}).get("covariance", "diagonal") == "diagonal"
+        else one
+        for name, one in learners.items()
+    }
+
+
 def challenged(model: Model, spec: ModelSpec | None) -> Model:
     """With an untrained challenger of this spec in place of any other, or with none."""
     result = model.copy()
@@ -66,9 +81,12 @@ def promoted(model: Model, position: int) -> Model:
 
 
 def restored(model: Model, restore: Restore) -> Model:
-    if restore.checkpoint is None:
-        return untrained(model.spec, model.challenger.model.spec if model.challenger else None)
-    return from_snapshot(restore.checkpoint, model.spec)
+    spec, challenger = model.spec, model.challenger.model.spec if model.challenger else None
+    if restore.spec:
+        spec, challenger = revising.with_latest_params(restore.spec, spec), restore.challenger
+    return (
+        untrained(spec, challenger) if restore.checkpoint is None else from_snapshot(restore.checkpoint, spec)
+    )
 
 
 def from_snapshot(checkpoint: bytes, present: ModelSpec) -> Model:

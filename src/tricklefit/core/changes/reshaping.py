@@ -22,13 +22,15 @@ Places = NDArray[np.intp]
 
 
 def reshaped_arrays(old: Model, blank: Model) -> Arrays:
-    """`blank` is an untrained model with the new features. `old` loses the values of those that are dropped."""
+    """`blank` is an untrained model with the new features. `old` loses what that has no place or room for."""
     (old_dense, old_sparse), (new_dense, new_sparse) = _identities(old), _identities(blank)
     dense, sparse = places_in(old_dense, new_dense), places_in(old_sparse, new_sparse)
     vocabulary, width = old.features.vocabulary, old.features.width
     kept = np.isin(vocabulary.inputs_of(np.arange(len(vocabulary), dtype=np.int32)), sparse)
     if not kept.all():
         old.renumber(vocabulary.keep(kept))
+    if old.ensemble and blank.ensemble:
+        old.ensemble.memory.trim_for(blank.ensemble.memory)
 
     blanks, stored = blank.state.arrays(), old.state.arrays(own=True)
     arrays = {name: stored.get(name, array) for name, array in blanks.items()}

@@ -44,10 +44,12 @@ def for_challenger(spec: ModelSpec, change: ModelChange) -> ModelChange:
 
 def renamed(spec: ModelSpec, change: ModelChange, labels: Sequence[Label]) -> list[Label | None]:
     """What becomes of each of these classes: None if it is retired."""
-    new_labels: dict[str, Label | None] = {spec.key_of(new): new for new in change.rename_classes.values()}
-    new_labels |= {
-        spec.key_of(old): new_labels[spec.key_of(new)] for old, new in change.rename_classes.items()
-    }
+    key_of, given = spec.key_of, change.rename_classes
+    olds = set(map(key_of, given))
+    # A class that others merge into keeps its spelling.
+    spellings = {key_of(new): new.strip() if isinstance(new, str) else new for new in given.values()}
+    spellings |= {key_of(label): label for label in labels if key_of(label) not in olds}
+    new_labels: dict[str, Label | None] = {key_of(old): spellings[key_of(new)] for old, new in given.items()}
     new_labels |= dict.fromkeys(map(spec.key_of, change.retire_classes))
     return [new_labels.get(spec.key_of(label), label) for label in labels]
 
@@ -57,8 +59,17 @@ def checked(spec: ModelSpec, change: ModelChange, seen: Collection[Label]) -> Mo
     if spec.task != "regression":
         _check_classes(spec, change, seen)
     result = revised(spec, change)
-    _check_room(result, len(seen))
+    if change.add_features:
+        _check_room(result, len(seen))
     return result
+
+
+def checked_for_challenger(spec: ModelSpec, change: ModelChange, seen: Collection[Label]) -> ModelSpec:
+    try:
+        return checked(spec, for_challenger(spec, change), seen)
+    except Invalid as error:
+        detail = f"the challenger cannot follow this change, so delete it first: {error.reason}"
+        raise Invalid(detail, code=error.code).at(**error.where) from None
 
 
 def _check_room(spec: ModelSpec, classes: int) -> None:
@@ -102,8 +113,18 @@ def challenger_spec(spec: ModelSpec, differences: dict[str, Any], classes: int =
         if types.get(name) != kind:
             detail = f"the model has no {kind} feature {shown(name)}; add it to the model first"
             raise Invalid(detail, field="features")
+    if list(own.feature_types) != (in_order := [name for name in types if name in own.feature_types]):
+        own = own.model_copy(update={"features": {name: types[name] for name in in_order}})
     _check_room(own, classes)
     return specs.plan_for(own).spec
+
+
+def with_latest_params(spec: ModelSpec, model: ModelSpec) -> ModelSpec:
+    """Params change without a revision, so a revision's spec takes those of its model where they suit it."""
+    if model.rule != spec.rule:
+        return spec
+    fixed = specs.RULES[spec.rule].params.fixed
+    return specs.with_params(spec, {name: value for name, value in model.params.items() if name not in fixed})
 
 
 def no_challenger() -> Conflict:
@@ -114,9 +135,12 @@ def in_place_of(spec: ModelSpec, present: ModelSpec, classes: Sequence[Label] = 
     """For a snapshot or a challenger with these `classes`: it still takes what callers send to the present model."""
     lists = [*spec.former_features, *present.former_features, list(present.feature_types)]
     aliases, known = dict(spec.renamed_classes), {spec.key_of(label): label for label in classes}
+    names_of: dict[str, list[str]] = {}
     for old, new in present.renamed_classes.items():
-        if spec.key_of(old) in known and spec.key_of(new) not in known:
-            aliases.setdefault(spec.key_of(new), known[spec.key_of(old)])
+        names_of.setdefault(spec.key_of(new), [spec.key_of(new)]).append(spec.key_of(old))
+    for names in names_of.values():
+        if restored := [known[name] for name in names if name in known]:
+            aliases = {name: restored[0] for name in names if name not in known} | aliases
     former = _former(lists, list(spec.feature_types))
     return spec.model_copy(update={"former_features": former, "renamed_classes": aliases})
 

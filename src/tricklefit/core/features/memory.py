@@ -111,6 +111,12 @@ class RowMemory:
             )
             self.keep(np.arange(len(self) - fitting, len(self)))
 
+    def trim_for(self, other: "RowMemory") -> None:
+        """Keeps the latest rows that would fit in a memory of another width."""
+        fitting = int(_KEPT_WHEN_FULL * other._budget) // other._row_bytes
+        if fitting < len(self):
+            self.keep(np.arange(len(self) - fitting, len(self)))
+
     @property
     def _nbytes(self) -> int:
         return len(self) * self._row_bytes + _ENTRY_BYTES * self._ids.size

@@ -34,6 +34,9 @@ class Restore:
     """The snapshot itself, so that it cannot be pruned while it waits; None for a reset."""
     taken_at: int = -1
     """The snapshot's position."""
+    spec: ModelSpec | None = None
+    challenger: ModelSpec | None = None
+    """These two are the model's at the restore's turn, which a damaged one could not tell."""
 
 
 @dataclass
@@ -61,7 +64,8 @@ def encode(entry: Entry) -> bytes:
             return pack(1, {"kind": "params", "params": params}, {})
         case Restore(checkpoint, taken_at):
             arrays = {"checkpoint": np.frombuffer(checkpoint or b"", np.uint8)}
-            return pack(2, {"kind": "restore", "taken_at": taken_at}, arrays)
+            specs = [spec and spec.model_dump() for spec in (entry.spec, entry.challenger)]
+            return pack(2, {"kind": "restore", "taken_at": taken_at, "specs": specs}, arrays)
         case ModelChange():
             return pack(2, {"kind": "change", "change": entry.model_dump()}, {})
         case Challenge(spec):
@@ -87,7 +91,8 @@ def decode(packed: bytes, first_layout: Layout | None = None) -> Entry:
         case "params":
             return ChangeParams(header["params"])
         case "restore":
-            return Restore(arrays["checkpoint"].tobytes() or None, header.get("taken_at", -1))
+            specs = (spec and ModelSpec.from_stored(spec) for spec in header.get("specs", ()))
+            return Restore(arrays["checkpoint"].tobytes() or None, header.get("taken_at", -1), *specs)
         case "change":
             return ModelChange.model_validate(header["change"])
         case "challenge":

@@ -20,8 +20,10 @@ for place = 1, take_number() do
   entries[place].positions, entries[place].samples = take_number(), take_number()
   bytes = bytes + entries[place].bytes
 end
--- For a command, the revision that it was checked against and any next one. For labels, how to keep what is brief.
-local checked_against, next_revision = unpack(take_list())
+-- For a command: the revision that it was checked against, any next one, and the classes that give up their names.
+local revising = take_list()
+local checked_against, next_revision = revising[1], revising[2]
+-- For labels: how long early ones and settled rows are kept, and in how many bytes.
 local early_milliseconds, labelled_milliseconds, brief_budget = unpack(take_list())
 bytes = bytes + #(next_revision or '')
 -- Only a write from a source has more arguments; see sources.py.
@@ -57,11 +59,12 @@ local function objection(write)
   end
   local added = {}
   for _, label in ipairs(write.labels) do
-    if not new_classes[label] and (restores or redis.call('SISMEMBER', classes, label) == 0) then
+    if not new_classes[label] and (checked_against or redis.call('SISMEMBER', classes, label) == 0) then
       added[#added + 1] = label
     end
   end
-  if #added > 0 and not restores and class_count + #added > class_limit then return 'classes' end
+  -- A command brings no more outputs than the model has.
+  if #added > 0 and not checked_against and class_count + #added > class_limit then return 'classes' end
   class_count = class_count + #added
   for _, label in ipairs(added) do new_classes[label] = true end
 end
@@ -113,6 +116,7 @@ end
 if next_revision then
   redis.call('HSET', model_key('revisions'), whole(checked_against + 1), next_revision)
   redis.call('HSET', meta, 'revision', whole(checked_against + 1), 'revised_at', whole(tail))
+  for place = 3, #revising do redis.call('SREM', classes, revising[place]) end
   announce('revised')
 end
 for label in pairs(new_classes) do redis.call('SADD', classes, label) end
