@@ -217,3 +217,12 @@ def test_a_refusal_ends_an_endless_iterator(create):
     with pytest.raises(Invalid) as refused:
         create(1, rule="perceptron").learn(iter(lambda: ([1], "maybe"), None))
     assert refused.value.where["row"] == 0
+
+
+def test_a_large_array_is_read_as_a_list_would_be_after_a_change(create):
+    model, x = create(["p", "q"], rule="adaline"), np.ones((3000, 2))
+    model.add_features({"r": "number"})
+    assert model.learn(x, x[:, 0]).accepted == 3000 and model.weights().weights[2] == 0
+    model.drop_features("p")
+    with pytest.raises(Invalid, match="send them by name"):
+        model.learn(x, x[:, 0])

@@ -247,3 +247,15 @@ def test_a_model_abstains_below_the_probability():
         assert ask(model, rows, min_probability=0.6)["y"] == expected and 0 < expected.count(None) < 200
     with pytest.raises(Invalid, match="perceptron gives none"):
         ask(new_model(TYPES, rule="perceptron"), rows, min_probability=0.6)
+
+
+@pytest.mark.parametrize("spec", [{"task": "multiclass"}, {"task": "regression", "rule": "trees"}], ids=str)
+def test_many_new_features_stay_within_the_budget(spec):
+    model = teach(new_model(["a", "b"], max_state_bytes=2 << 20, **spec), 2000)
+    assert change(model, add_features={f"n{at}": "number" for at in range(300)}).state.nbytes < 2 << 20
+
+
+def test_a_retired_class_is_no_miss():
+    model, (rows, values) = teach(new_model(TYPES, rule="linear", task="multiclass"), 200), draw(100, 1)
+    labels, model = labels_for(model, values), change(model, retire_classes=["k2"])
+    assert predicting.evaluate(model, read(model, rows, labels)).samples == 100 - labels.count("k2")

@@ -145,3 +145,50 @@ def test_a_label_may_come_early_or_be_corrected(app):
     for one in (model, twin):
         app.http.delete(one.path)
     assert not app.model_keys()
+
+
+def test_a_rescued_model_goes_through_later_changes_once(app):
+    model = app.create(rule="multiclass_perceptron", features=1, classes=["a", "c", "x"])
+    app.stop_worker()
+    (key,) = app.redis.keys("*:state")
+    app.redis.delete(key)
+    model.ok("reset")
+    for names in ({"a": "b"}, {"c": "a"}):
+        patch(model, 202, rename_classes=names)
+    app.start_worker()
+    model.learn({"x": [1], "y": "a"})
+    assert (model.get()["classes"], model.ok("predict", {"x": [1]})["y"]) == (["b", "a", "x"], "a")
+
+
+def test_the_limit_on_classes_counts_outputs(app):
+    model = app.create(rule="trees", task="multiclass", features=1, late_labels=HOUR)
+    model.learn({"x": [[0]] * 62, "y": [f"k{number}" for number in range(62)]})
+    model.ok("labels", {"id": ["a", "b", "c"], "y": ["held1", "held2", "held3"]})
+    patch(
+        model, rename_classes={f"k{number}": f"new{number}" for number in range(60)}, retire_classes=["k61"]
+    )
+    patch(model, rename_classes={"k61": "k61"})
+    model.learn({"x": [[0]] * 3, "y": ["k0", "k61", "last"]})
+    refusal(model.post("samples", {"x": [0], "y": "one more"}), 422, "too_many_classes")
+    model.ok("predict", {"x": [0], "id": "a"})
+    assert wait_until(lambda: model.get()["expired"], "the prediction expires") == 1
+    assert model.get()["state"] == "idle"
+
+
+def test_an_old_name_is_no_correction_and_outlasts_a_restore(app):
+    model = app.create(classes=["a", "x"], late_labels=HOUR)
+    snapshot = model.ok("snapshots")["id"]
+    model.ok("predict", {"x": [1, 1], "id": "one"})
+    model.ok("labels", {"id": "one", "y": "a"})
+    patch(model, rename_classes={"a": "b"}), patch(model, rename_classes={"b": "c"})
+    reply = model.ok("labels", {"id": ["one"] * 3, "y": ["a", "b", "c"]}, correct=True)
+    assert {result["status"] for result in reply["results"]} == {"repeated"}
+    model.ok("restore", {"snapshot": snapshot})
+    assert model.learn({"x": [[1, 1]] * 3, "y": ["a", "b", "c"]})["accepted"] == 3
+
+
+def test_a_challenger_is_read_like_any_other_body(app):
+    model = app.create()
+    assert (
+        model.post("challenger", b'{"rule": "logistic"}', {"content-type": "text/plain"}).status_code == 200
+    )

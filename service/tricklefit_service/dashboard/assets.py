@@ -23,11 +23,6 @@ _MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/cs
 _INLINE_STYLE_ID = re.compile(rb'document\.getElementById\("([0-9a-f]{64})"\)')
 _PLACEHOLDERS = b"<!-- placeholders -->"
 _LINK = re.compile(rb' (?:href|src)="')
-# A URL that starts at the root would miss a proxy's sub-path.
-_RELATIVE_URLS = {
-    "docs.html": {b'="/static/': b'="'},
-    "reference.js": {b'"/openapi.json"': b'new URL("../../openapi.json", import.meta.url).href'},
-}
 
 
 @dataclass(frozen=True)
@@ -67,8 +62,6 @@ def _load(path: Path, _modified: int, from_root: bool) -> Asset:
     content = path.read_bytes()
     if path == _OWN / "index.html":
         content = content.replace(_PLACEHOLDERS, _style_placeholders())
-    for absolute, relative in _RELATIVE_URLS.get(path.name, {}).items():
-        content = content.replace(absolute, relative)
     if from_root:
         content = _LINK.sub(rb"\g<0>static/", content)
     etag = f'W/"{xxhash.xxh3_64_hexdigest(content)}"'

@@ -12,7 +12,6 @@ from tricklefit import limits
 from tricklefit.batch import Batch, Parsed
 from tricklefit.core import predicting
 from tricklefit.core.model import Model
-from tricklefit.core.persistence import pending_rows
 from tricklefit.errors import Invalid, TooLarge
 from tricklefit.ingest.json.by_row import check_id_count
 from tricklefit.schema import PredictOptions
@@ -92,7 +91,7 @@ async def fields_for(
     """The reply's fields that have an item for each row, and those that all rows share."""
 
     def predict(model: Model, position: int) -> tuple[Fields, list[bytes], Fields]:
-        return *_predict(model, parsed.batch, options, bool(pending)), _shared(
+        return *_predict(model, parsed.batch, options, bool(pending)), predicting.shared_fields(
             model, position, parsed, options
         )
 
@@ -127,7 +126,7 @@ def _in_slices(
         for name, items in by_row.items():
             text = orjson.dumps(items, option=orjson.OPT_SERIALIZE_NUMPY)
             lists[name].write(b"".join((b"," if number else b"", memoryview(text)[1:-1])))
-    return lists, _shared(model, position, parsed, options), records
+    return lists, predicting.shared_fields(model, position, parsed, options), records
 
 
 def _check_size(parsed: Parsed, outputs: int, top_k: int, explained: int | None) -> None:
@@ -148,18 +147,4 @@ def _check_size(parsed: Parsed, outputs: int, top_k: int, explained: int | None)
 
 def _predict(model: Model, batch: Batch, options: PredictOptions, keep: bool) -> tuple[Fields, list[bytes]]:
     predicted = predicting.predict(model, batch, options)
-    if not keep:
-        return predicted.fields, []
-    scores = predicting.kept_scores(model, batch, predicted)
-    return predicted.fields, pending_rows.records(batch, predicted.chosen, model.lineage, scores)
-
-
-def _shared(model: Model, position: int, parsed: Parsed, options: PredictOptions) -> Fields:
-    shared: Fields = {"position": position}
-    if model.multiclass and options.output == "identity":
-        shared["classes"] = list(model.classes)
-    if parsed.ignored_columns:
-        shared["ignored_columns"] = parsed.ignored_columns
-    if parsed.absent_columns:
-        shared["absent_columns"] = parsed.absent_columns
-    return shared
+    return predicted.fields, predicting.kept_records(model, batch, predicted) if keep else []

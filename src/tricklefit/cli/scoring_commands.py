@@ -16,7 +16,7 @@ from tricklefit.errors import Invalid
 if TYPE_CHECKING:
     from tricklefit.client import Client
     from tricklefit.ingest.cutting import Piece
-    from tricklefit.replies import Prediction
+    from tricklefit.replies import LabelResult, Prediction
 
 
 @click.command()
@@ -174,14 +174,16 @@ def labels(
                 reply = model.label(pairs, wait=False, correct=correct)
             unlabelled, passed_over = unlabelled + table.unlabelled, passed_over + table.passed_over
             position = max(position, reply.position)
-            counts.update("held" if result.held else result.status for result in reply.results)
+            counts.update(map(_outcome, reply.results))
             others += [result for result in reply.results if result.status != "accepted"]
             advance(piece.done)
         model.wait(position)
     print_left_out(BodyNotes(unlabelled=unlabelled, passed_over=passed_over))
     for status in sorted(counts.keys() - {"accepted"}):
-        note(
-            f"{status}: {listed([result.id for result in others if status == ('held' if result.held else result.status)])}"
-        )
+        note(f"{status}: {listed([result.id for result in others if _outcome(result) == status])}")
     summary = ", ".join(f"{count:,} {status}" for status, count in counts.most_common()) or "none"
     report({"counts": counts, "not_accepted": others, "position": position}, as_json, f"Labels: {summary}.")
+
+
+def _outcome(result: "LabelResult") -> str:
+    return "held" if result.held else result.status

@@ -111,6 +111,8 @@ def print_model(info: "ModelInfo") -> None:
         ("backlog", info.backlog or None),
         ("awaiting a label", info.pending or None),
         ("position", info.position),
+        ("sources", listed([f"{name}: {offset:,}" for name, offset in info.sources.items()])),
+        ("challenger", info.challenger and f"{info.challenger.rule}; {info.challenger.verdict}"),
         *score_rows(info.metrics),
         ("warning", info.warning),
     ]

@@ -8,23 +8,25 @@ import numpy as np
 import pyarrow as pa
 
 from tricklefit.client.json_writing import is_missing
-from tricklefit.client.shapes import TABLE_OPTIONS, FeatureNames, HeldRows, in_microseconds, is_frame, per_row
+from tricklefit.client.shapes import TABLE_OPTIONS, HeldRows, Info, in_microseconds, is_frame, per_row
 from tricklefit.errors import Invalid, shown
 from tricklefit.ingest.arrow_writing import arrow_body, self_contained
+from tricklefit.ingest.columns import Columns
 from tricklefit.ingest.cutting import Body, Rows
 from tricklefit.ingest.dates.iso import is_typed
 from tricklefit.ingest.order import sampled_rows
 from tricklefit.ingest.tables.binding import bind
+from tricklefit.schema import ModelSpec
 
 
-def frame_rows(x: Any, beside: dict[str, Any], names: FeatureNames) -> HeldRows:
+def frame_rows(x: Any, beside: dict[str, Any], info: Info) -> HeldRows:
     if _is_pandas(x) and all(isinstance(name, int) for name in x.columns):
-        x = x.set_axis(_checked(names(), x.shape[1]), axis="columns")
+        x = x.set_axis(_names_for(info(), x.shape[1]), axis="columns")
     if is_frame(x):
         x = arrow_table(x)
     elif not isinstance(x, np.ndarray):
         raise Invalid(f"expected a dense NumPy array, got a {type(x).__name__}", code="wrong_type")
-    features = x.column_names if isinstance(x, pa.Table) else _checked(names(), x.shape[1])
+    features = x.column_names if isinstance(x, pa.Table) else _names_for(info(), x.shape[1])
 
     options, extra = {}, {}
     for name, values in beside.items():
@@ -73,10 +75,14 @@ def _taken(table: pa.Table, rows: Any) -> pa.Table:
     return self_contained(table).take(rows)
 
 
-def _checked(names: list[str], width: int) -> list[str]:
-    if width != len(names):
-        raise Invalid(f"x has {width} columns and the model {len(names)} features", code="wrong_length")
-    return names
+def _names_for(spec: ModelSpec, width: int) -> list[str]:
+    """As the service would read a list of so many values."""
+    columns = Columns(spec)
+    if width not in columns.lists:
+        raise Invalid(
+            f"x has {width} columns and the model {len(columns.types)} features", code="wrong_length"
+        )
+    return columns.names_for(width)
 
 
 def _per_row(name: str, values: Any, count: int) -> Any:

@@ -8,8 +8,8 @@ from tricklefit.client.json_writing import json_body, named_values
 from tricklefit.client.pacing import prefetched
 from tricklefit.client.shapes import (
     TABLE_OPTIONS,
-    FeatureNames,
     HeldRows,
+    Info,
     as_list,
     is_frame,
     is_many,
@@ -27,7 +27,7 @@ def _is_small_array(table: Any) -> bool:
     return hasattr(table, "tolist") and not is_frame(table) and table.size <= _SMALL_ARRAY
 
 
-def prepared(x: Any, beside: dict[str, Any], names: FeatureNames) -> Body | HeldRows:
+def prepared(x: Any, beside: dict[str, Any], info: Info) -> Body | HeldRows:
     """`beside` holds `y`, `weight` or `id`: a value for each row, or the name of a table's column."""
     if isinstance(x, Body):
         options = {TABLE_OPTIONS[name]: column for name, column in beside.items()}
@@ -35,7 +35,7 @@ def prepared(x: Any, beside: dict[str, Any], names: FeatureNames) -> Body | Held
     if is_table(x) and not _is_small_array(x):
         from tricklefit.client.frames import frame_rows
 
-        return frame_rows(x, beside, names)
+        return frame_rows(x, beside, info)
     if (row := named_values(x)) is not None:
         return json_body({"x": row, **beside})
     if not is_many(x):

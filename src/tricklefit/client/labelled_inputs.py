@@ -8,8 +8,8 @@ from typing import Any
 from tricklefit.client.inputs import prepared
 from tricklefit.client.json_writing import json_body, named_values, to_json
 from tricklefit.client.shapes import (
-    FeatureNames,
     HeldRows,
+    Info,
     as_list,
     check_many,
     is_frame,
@@ -53,11 +53,11 @@ class Labels:
         if self.y is not None and self.target is not None:
             raise Invalid("give the labels as y or name their column with target, not both", field="target")
 
-    def join(self, x: Any, names: FeatureNames) -> Body | HeldRows:
+    def join(self, x: Any, info: Info) -> Body | HeldRows:
         if self.y is not None:
-            return prepared(x, given(y=self.y, weight=self.weight), names)
+            return prepared(x, given(y=self.y, weight=self.weight), info)
         if isinstance(x, Body) or (is_frame(x) and (self.target or not _is_whole_sample(x))):
-            return prepared(x, given(y=self.target, weight=self.weight), names)
+            return prepared(x, given(y=self.target, weight=self.weight), info)
         if named_values(x) is not None:
             x, (y, weight) = self._sample(x)
             return json_body({"x": x, "y": y, **given(weight=weight)})
@@ -74,13 +74,13 @@ class Labels:
             len(items), body, reordered=lambda order: self._whole_samples([items[at] for at in order])
         )
 
-    def join_batch(self, batch: Any, names: FeatureNames) -> Body | HeldRows:
+    def join_batch(self, batch: Any, info: Info) -> Body | HeldRows:
         """For an item of a stream of batches."""
         if not all(isinstance(value, str | None) for value in (self.y, self.weight)):
             raise Invalid("in an iterator of batches, each carries its own labels and weights", field="y")
         if isinstance(batch, tuple):
-            return prepared(batch[0], dict(zip(("y", "weight"), batch[1:], strict=False)), names)
-        return self.join(batch, names)
+            return prepared(batch[0], dict(zip(("y", "weight"), batch[1:], strict=False)), info)
+        return self.join(batch, info)
 
     def drawn(self, stream: Iterable[Any]) -> Iterator[Sample]:
         """Each `x` is written as JSON at once, since a generator may go on to change it."""

@@ -12,9 +12,9 @@ from tricklefit.client.inputs import as_body, batches, prepared
 from tricklefit.client.json_writing import json_body
 from tricklefit.client.labelled_inputs import Labels, Sample, given, is_batch, is_stream, samples_body
 from tricklefit.client.managed_model import ManagedModel
-from tricklefit.client.ordering import SHUFFLED, Info, day_order, needs_shuffle, needs_sort, sending_order
+from tricklefit.client.ordering import SHUFFLED, day_order, needs_shuffle, needs_sort, sending_order
 from tricklefit.client.pacing import Trickle
-from tricklefit.client.shapes import FeatureNames, HeldRows
+from tricklefit.client.shapes import HeldRows, Info
 from tricklefit.client.splitting import Part, uncut
 from tricklefit.client.totals import add_accepted, add_prediction, counting
 from tricklefit.client.transport import new_key
@@ -77,7 +77,7 @@ class Model(ManagedModel):
         if source is not None and shuffle:
             raise Invalid("a source's rows are taken in its order", field="shuffle")
         shuffle = shuffle if source is None else False
-        labels, (info, names) = Labels(y, target, weight), self._lazy_spec()
+        labels, info = Labels(y, target, weight), self._lazy_spec()
         total = replies.Accepted(accepted=0, position=0)
 
         def send(body: Body, rows: Rows, wait: bool = False, places: Any = None, **query: Any) -> None:
@@ -108,7 +108,7 @@ class Model(ManagedModel):
         x = waiter.stream(x) or x
         with counting(total):
             if not is_stream(x):
-                send_all(labels.join(x, names), wait, shuffle)
+                send_all(labels.join(x, info), wait, shuffle)
                 return total
             if shuffle:
                 raise Invalid("an iterator keeps its order; make a list of it to shuffle it", field="shuffle")
@@ -116,7 +116,7 @@ class Model(ManagedModel):
             draw = partial(waiter.blocking, lambda: list(islice(rest, 1)), rest)
             if (drawn := draw()) and is_batch(drawn[0]):
                 while drawn:
-                    send_all(labels.join_batch(drawn[0], names))
+                    send_all(labels.join_batch(drawn[0], info))
                     drawn = draw()
             elif idempotency_key:
                 raise Invalid("an iterator is cut into batches by time, so it takes no idempotency_key")
@@ -144,8 +144,8 @@ class Model(ManagedModel):
     ) -> replies.FitResult:
         """Runs epochs over one set, which goes in one request. `shuffle` and `date_order` are as for `learn`."""
         options: dict[str, Any] = {"max_epochs": max_epochs, "tolerance": tolerance, "trace": trace}
-        info, names = self._lazy_spec()
-        data = Labels(y, target, weight).join(x, names)
+        info = self._lazy_spec()
+        data = Labels(y, target, weight).join(x, info)
         # A trace is for following the rows by hand.
         noticed = shuffle is None and not trace and needs_shuffle(data, info)
         options |= {"shuffle": shuffle or noticed, "on_error": on_error, "date_order": date_order}
@@ -195,8 +195,8 @@ class Model(ManagedModel):
         query = given(on_error=on_error, rows=rows or None, date_order=date_order) | self._reading(
             min_position
         )
-        _, names = self._lazy_spec()
-        body = as_body(Labels(y, target, weight).join(x, names))
+        info = self._lazy_spec()
+        body = as_body(Labels(y, target, weight).join(x, info))
         path = f"{self._path}/evaluate"
         return self._transport.call(replies.Evaluation, "POST", path, body, query=query, repeatable=True)
 
@@ -233,8 +233,8 @@ class Model(ManagedModel):
                 add_prediction(first, reply)
             return first
 
-        info, names = self._lazy_spec()
-        data = prepared(x, given(id=id), names)
+        info = self._lazy_spec()
+        data = prepared(x, given(id=id), info)
         query |= given(date_order=date_order or day_order(data, info))
         if isinstance(data, Body):
             return ask(data)
@@ -309,7 +309,6 @@ class Model(ManagedModel):
 
         return self._transport.splitter.send(body, attempt, rows)
 
-    def _lazy_spec(self) -> tuple[Info, FeatureNames]:
+    def _lazy_spec(self) -> Info:
         """For one call, which asks the service once at most."""
-        info = cache(self.info)
-        return info, lambda: list(info().feature_types)
+        return cache(self.info)

@@ -1,17 +1,13 @@
 """The order in which a call's rows are sent, and the order of day and month in their dates."""
 
 import logging
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from tricklefit.client.shapes import HeldRows
+from tricklefit.client.shapes import HeldRows, Info
 from tricklefit.errors import Invalid
 from tricklefit.ingest.cutting import Body
 from tricklefit.schema import CsvOptions, DateOrder, ModelSpec
-
-Info = Callable[[], ModelSpec]
-"""Asked only where it matters, since it takes a request."""
 
 SHUFFLED = "the order of the rows is tied to their labels, so they were shuffled; shuffle=False prevents that"
 SORTED = "the rows were sent in order of the model's time; shuffle=False keeps their own order"

@@ -6,8 +6,10 @@ from typing import Any
 
 from tricklefit.errors import Invalid, shown
 from tricklefit.ingest.cutting import Rows
+from tricklefit.schema import ModelSpec
 
-FeatureNames = Callable[[], list[str]]
+Info = Callable[[], ModelSpec]
+"""Asked only where it matters, since it takes a request."""
 
 TABLE_OPTIONS = {"y": "target", "weight": "weight", "id": "id"}
 """For each field of a sample, the option that names its column in a table."""

@@ -204,9 +204,7 @@ def evaluate_rows(model: Model, batch: Batch) -> dict[str, Any]:
 
 def evaluate(model: Model, batch: Batch) -> Scores:
     """A class that the model has not met is listed too, and counts as missed. Each row counts by its weight."""
-    batch = model.adapted(batch)
-    if batch.weights is not None and not batch.weights.all():
-        batch = batch.take(batch.weights.nonzero()[0])
+    batch = model.counted_rows(batch)
     chunks = model.chunks(batch)
     if batch.weights is not None:
         chunks = [chunk for whole in chunks for chunk in whole.split(WINDOW)]

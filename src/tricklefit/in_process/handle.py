@@ -15,8 +15,8 @@ from tricklefit.client.json_writing import json_body, spec_body
 from tricklefit.client.labelled_inputs import Labels, Sample, samples_body
 from tricklefit.client.managed_model import Write
 from tricklefit.client.model_handle import Model, Taken, prediction_batch
-from tricklefit.client.ordering import Info, day_order
-from tricklefit.client.shapes import FeatureNames
+from tricklefit.client.ordering import day_order
+from tricklefit.client.shapes import Info
 from tricklefit.core.model import Model as CoreModel
 from tricklefit.core.persistence import exporting
 from tricklefit.in_process import backtesting, life_cycle, reading, single_rows
@@ -76,8 +76,8 @@ class LocalModel(Model):
 
     def probabilities(self, x: Any, *, date_order: DateOrder | None = None) -> Floats:
         """Every class's probability, with a row for each row of `x`, and the classes in the order of `info`."""
-        spec, names = self._lazy_spec()
-        data, parts = prepared(x, {}, names), []
+        spec = self._lazy_spec()
+        data, parts = prepared(x, {}, spec), []
         query = {"date_order": date_order or day_order(data, spec)}
         cut = (
             [(range(0), data)] if isinstance(data, Body) else data.batches(*prediction_batch({}, spec().task))
@@ -156,9 +156,9 @@ class LocalModel(Model):
             body = samples_body(b"[%s]" % x, [rest])
             send(Rows(1, lambda _: body))  # noqa: B023 (it is used at once)
 
-    def _lazy_spec(self) -> tuple[Info, FeatureNames]:
+    def _lazy_spec(self) -> Info:
         host = self._transport.host
-        return lambda: host.model.spec, lambda: list(host.columns.types)
+        return lambda: host.model.spec
 
 
 def _may_be_row(x: Any) -> bool:

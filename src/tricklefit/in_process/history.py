@@ -26,8 +26,8 @@ class History:
     def __init__(
         self, x: Any, labels: Labels, spec: ModelSpec, columns: Columns, date_order: DateOrder | None
     ) -> None:
-        self._x, self._columns, self._date_order = x, columns, date_order
-        data = labels.join(x, lambda: list(columns.types))
+        self._x, self._spec, self._columns, self._date_order = x, spec, columns, date_order
+        data = labels.join(x, lambda: spec)
         self.samples, left_out = self._read(data, spec, columns, LabelledOptions)
         """The rows that have a label."""
         self.rows = (
@@ -52,7 +52,7 @@ class History:
         return batch.numbers[:, 0], spec.feature_types[name]
 
     def _features(self) -> Body | HeldRows:
-        return prepared(self._x, {}, lambda: list(self._columns.types))
+        return prepared(self._x, {}, lambda: self._spec)
 
     def _read(
         self,

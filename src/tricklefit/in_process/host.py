@@ -86,9 +86,11 @@ class Host:
     def admit(self, labels: Iterable[Label]) -> None:
         """Counts new classes, unless there is no room for them."""
         model, late = self.model, self.model.spec.late_labels
-        if model.task.classes_grow and (new := set(map(model.spec.key_of, labels)) - self.classes):
+        if model.task.classes_grow and (new := set(self.columns.class_keys(labels)) - self.classes):
             # The class of the default label must always have room.
-            limit = model.plan.class_limit - (late is not None and late.default is not None)
+            limit = min(model.plan.class_limit, (model.challenger or self).model.plan.class_limit) - (
+                late is not None and late.default is not None
+            )
             if len(self.classes) + self._absorbed + len(new) > limit:
                 detail = f"the new labels would take the model past its limit of {limit} classes"
                 raise Invalid(detail, code="too_many_classes", field="y")
@@ -110,7 +112,7 @@ class Host:
         """For predictions that have got their labels."""
         for id_, _, label in joined:
             assert label is not None
-            self.pending.settle(id_, self.columns.key_of(label), self.late_labels, now)
+            self.pending.settle(id_, self.columns.class_key(label), self.late_labels, now)
         self._append_joined(joined)
 
     def _append_joined(self, joined: Sequence[Joined]) -> None:
@@ -120,7 +122,7 @@ class Host:
             layouts = {number: self._layouts[number]._replace(classes=own.classes) for number in revisions}
             batch = pending_rows.join(layouts | {own.revision: own}, records)
             Targets(self.columns, most_labels=len(labelled)).fill(batch, [one.label for one in labelled])
-            self.classes.update(map(self.columns.key_of, batch.labels))
+            self.classes.update(self.columns.class_keys(batch.labels))
             self.append(batch)
 
     def expire(self) -> None:

@@ -58,7 +58,7 @@ def labels(host: Host, call: Call) -> Fields:
     ids, given = read_labels(call.body.content, host.columns)
     places, repeated = len(ids), _already_taken(host, options, len(ids), ())
     ids, given = ids[repeated:], given[repeated:]
-    statuses, joined = host.pending.match(ids, given, host.columns.key_of, now, correct=options.correct)
+    statuses, joined = host.pending.match(ids, given, host.columns.class_key, now, correct=options.correct)
     rows = list(zip(ids, given, statuses, strict=True))
     host.admit(label for _, label, status in rows if status in ("accepted", "corrected", "unknown"))
     host.settle(joined, now)

@@ -31,11 +31,10 @@ def change(host: Host, call: Call) -> None:
         return
     revising.checked(model.spec, asked, host.classes)
     if model.challenger:
-        other = model.challenger.model.spec
-        revising.checked(other, revising.for_challenger(other, asked), host.classes)
-    host.admit(asked.rename_classes.values())
+        revising.checked_for_challenger(model.challenger.model.spec, asked, host.classes)
     _keep_for_undoing(host, "a change")
     _replace(host, applying.changed(model, asked))
+    host.recount_classes()
 
 
 def set_challenger(host: Host, call: Call) -> None:

@@ -62,7 +62,7 @@ class PendingIds:
             status: LabelStatus
             if id_ not in outcomes and id_ not in self._outcomes:
                 status = "accepted" if id_ in self.waiting else "unknown"
-            elif (outcome := outcomes.get(id_, self._outcomes.get(id_))) == key:
+            elif (outcome := outcomes.get(id_, self._outcomes.get(id_))) and key_of(outcome) == key:
                 status = "repeated"
             else:
                 status = "corrected" if correct and kept else "expired" if outcome is None else "conflict"

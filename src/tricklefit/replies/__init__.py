@@ -8,8 +8,9 @@ from tricklefit.replies.explanations import (
     InputPart,
     StrongestWeights,
     StrongWeight,
+    Weights,
 )
-from tricklefit.replies.fits import DenseWeights, FitOutcome, TraceStep, TrialResult
+from tricklefit.replies.fits import DenseWeights, FitOutcome, FitResult, TraceStep, TrialResult
 from tricklefit.replies.inspection import InspectedColumn, Inspection
 from tricklefit.replies.metrics import (
     ChallengerReport,
@@ -41,7 +42,6 @@ from tricklefit.replies.models import (
 from tricklefit.replies.predictions import EvaluatedRows, Evaluation, IdStatus, Prediction, RankedClass
 from tricklefit.replies.system import KeyInfo, KeyList, NewKey, Problem, Readiness
 from tricklefit.replies.tabular import Listing
-from tricklefit.replies.tabulated import FitResult, Weights
 from tricklefit.replies.writes import (
     Accepted,
     BodyNotes,

@@ -1,7 +1,10 @@
 """What a score is made of: weights, importance and explanations."""
 
+from typing import Any
+
 from pydantic import BaseModel, Field
 
+from tricklefit.replies.tabular import Columns, Tabular
 from tricklefit.values import Label
 
 
@@ -42,7 +45,7 @@ class Series(BaseModel):
     position: int
 
 
-class Weights(BaseModel):
+class Weights(Tabular):
     weights: list[float] | list[list[float]]
     bias: float | list[float]
     features: list[str]
@@ -50,6 +53,13 @@ class Weights(BaseModel):
     position: int
     unspelled: int | None = Field(None, description="Pieces of text that are too rare to be listed.")
     next_offset: int | None = Field(None, description="Present when more features follow.")
+
+    def _by_row(self) -> Columns:
+        weights: list[Any] = self.weights
+        if not isinstance(self.bias, list):
+            return {"features": self.features, "weights": weights}
+        by_class = zip(self.classes or (), weights, strict=True)
+        return {"features": self.features} | {f"weights.{label}": own for label, own in by_class}
 
 
 class StrongWeight(BaseModel):

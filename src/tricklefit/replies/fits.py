@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from tricklefit.replies.tabular import Columns, Tabular, columns_of
 from tricklefit.replies.writes import BodyNotes, Queued
 from tricklefit.values import Label
 
@@ -36,9 +37,12 @@ class FitOutcome(BaseModel):
     trace_truncated: bool | None = None
 
 
-class FitResult(FitOutcome, Queued, BodyNotes):
+class FitResult(FitOutcome, Queued, BodyNotes, Tabular):
     status: Literal["queued", "done", "cancelled"]
     poll: str | None = Field(None, description="Where to ask for the result.")
+
+    def _main_table(self) -> Columns:
+        return columns_of(self.trace or [self])
 
 
 class DenseWeights(BaseModel):

@@ -11,6 +11,7 @@ from sklearn.utils.validation import validate_data
 from tricklefit.client.frames import arrow_table
 from tricklefit.client.inputs import as_body, prepared
 from tricklefit.client.ordering import by_time
+from tricklefit.ingest.arrow_writing import arrow_body
 from tricklefit.errors import Invalid
 from tricklefit.in_process.calls import validated
 from tricklefit.ingest.arrow_writing import self_contained
@@ -83,7 +84,7 @@ def _type_of(column: pa.ChunkedArray) -> FeatureType:
 def _is_text(column: pa.ChunkedArray) -> bool:
     """As `tricklefit learn` would judge it."""
     table = taken(pa.table({"x": column}), sampled_rows(len(column)))
-    body = as_body(prepared(table.append_column("y", pa.array(np.arange(len(table)) % 2)), {}, list))
+    body = arrow_body(table.append_column("y", pa.array(np.arange(len(table)) % 2)))
     try:
         found = Survey(body.content, body.media_type, InspectOptions(target="y")).inspection()
     except Invalid:

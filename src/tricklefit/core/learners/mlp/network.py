@@ -46,7 +46,7 @@ _COPIES = 3
 class Params(RuleParams):
     learning_rate: float = Field(0.01, ge=1e-6, le=0.1, description="The length of Adam's steps.")
     weight_decay: float = Field(0.3, ge=0, le=10, description="Larger gives a smoother function.")
-    passes: float = Field(12, ge=1, le=100, description="How often a young model goes over each sample.")
+    passes: float = Field(12.0, ge=1, le=100, description="How often a young model goes over each sample.")
 
 
 class Network(Learner):
