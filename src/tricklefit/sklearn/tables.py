@@ -9,12 +9,10 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
 
 from tricklefit.client.frames import arrow_table
-from tricklefit.client.inputs import as_body, prepared
 from tricklefit.client.ordering import by_time
-from tricklefit.ingest.arrow_writing import arrow_body
 from tricklefit.errors import Invalid
 from tricklefit.in_process.calls import validated
-from tricklefit.ingest.arrow_writing import self_contained
+from tricklefit.ingest.arrow_writing import arrow_body, self_contained
 from tricklefit.ingest.inference.survey import Survey
 from tricklefit.ingest.order import sampled_rows
 from tricklefit.schema import FeatureType, InspectOptions, ModelSpec
