@@ -15,7 +15,7 @@ _FEWEST_NUMBERS = 1 << 12
 _PROBED = np.random.default_rng(0).random(256)
 # An exception takes 12 bytes more, so at a third of the numbers nothing would be saved.
 _MOST_EXCEPTIONS = 0.15
-_DIVISORS = 10.0 ** np.arange(10)[:, None]
+_DIVISORS: Floats = 10.0 ** np.arange(10, dtype=np.float64)[:, None]
 
 
 class Narrowed(NamedTuple):
