@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tricklefit.batch import Floats
 
-_FEWEST_NUMBERS = 1 << 12
+_FEWEST_NUMBERS = 1 << 13
 # Shares of the array's length. At even steps they could all fall in one column.
 _PROBED = np.random.default_rng(0).random(256)
 # An exception takes 12 bytes more, so at a third of the numbers nothing would be saved.

@@ -120,16 +120,20 @@ def _last_boundary(text: bytes) -> tuple[int, bool] | None:
     chars = np.frombuffer(text, np.uint8)
     # Square and curly brackets differ in this one bit.
     folded = chars | 0x20
-    places = np.flatnonzero((folded == ord("{")) | (folded == ord("}")) | (chars == ord('"')))
-    marks = folded[places]
-    steps = (marks == ord("{")).view(np.int8) - (marks == ord("}")).view(np.int8)
-    in_string = np.logical_xor.accumulate(marks == ord('"'))
-    depths = np.cumsum(steps * ~in_string, dtype=np.int32)
+    quotes = np.flatnonzero(chars == ord('"'))
+    brackets = np.flatnonzero((folded == ord("{")) | (folded == ord("}")))
+    # What has an odd number of quotes before it is within a string.
+    brackets = brackets[quotes.searchsorted(brackets) & 1 == 0]
+    depths = np.cumsum(np.where(folded[brackets] == ord("{"), np.int8(1), np.int8(-1)), dtype=np.int32)
     if depths.min(initial=0) < 0:
-        return int(places[np.argmax(depths < 0)]), True
-    # Commas between items lie before the first mark, or after a mark that ends an item.
-    for mark in [*np.flatnonzero((depths == 0) & ~in_string)[:-3:-1].tolist(), -1]:
-        end = places[mark + 1] if mark + 1 < len(places) else len(text)
-        if (comma := text.rfind(b",", places[mark] if mark >= 0 else 0, end)) >= 0:
+        return int(brackets[np.argmax(depths < 0)]), True
+    # Commas between items lie before the first bracket, or after one that ends an item.
+    for bracket in [*np.flatnonzero(depths == 0)[:-3:-1].tolist(), -1]:
+        start = brackets[bracket] if bracket >= 0 else 0
+        end = brackets[bracket + 1] if bracket + 1 < len(brackets) else len(text)
+        comma = text.rfind(b",", start, end)
+        if comma >= 0 and (before := quotes.searchsorted(comma)) & 1:
+            comma = text.rfind(b",", start, quotes[before - 1])
+        if comma >= 0 and not quotes.searchsorted(comma) & 1:
             return comma, False
     return None
