@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from tricklefit import replies
 from tricklefit.client.inputs import as_body, prepared
@@ -153,5 +153,5 @@ class Client:
         return self._transport.request("GET", "/metrics").text
 
 
-def _refuse_unnamed_columns() -> list[str]:
+def _refuse_unnamed_columns() -> NoReturn:
     raise Invalid("the table's columns need names", code="no_header")

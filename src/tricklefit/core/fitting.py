@@ -57,7 +57,7 @@ def _fit_from_memory(model: Model, parts: Iterable[Batch]) -> Steps:
     for part in parts:
         skipped += model.learn(part, scored=False)
         yield
-    model.end_round(last=True)
+    model.trainer.end_round(last=True)
     return _result(model, True, 1, skipped)
 
 

@@ -1,7 +1,6 @@
-"""A model is a pipeline: rows go through the feature stage to the learners, and their scores to the metrics."""
+"""A model's parts, and the scores that they give together. `training.py` teaches them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -9,21 +8,21 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tricklefit.batch import CHOSEN, LINEAGE, SCORES, Batch, Floats
+from tricklefit.batch import Batch, Floats
 from tricklefit.core import importance, specs
 from tricklefit.core.ensemble.candidates import labels_in_runs
 from tricklefit.core.ensemble.rounds import Ensemble
 from tricklefit.core.features.stage import FeatureStage, Rows
 from tricklefit.core.learners.linear.learner import LinearLearner
-from tricklefit.core.learners.protocol import Labels, Learner, Parts, Setup
-from tricklefit.core.metrics.comparison import LOSSES, Comparison, losses_of
-from tricklefit.core.metrics.scoreboard import NO_KEYS, Scoreboard
-from tricklefit.core.panel.horizons import Asked
+from tricklefit.core.learners.protocol import Learner, Parts, Setup
+from tricklefit.core.metrics.comparison import LOSSES, Comparison
+from tricklefit.core.metrics.scoreboard import Scoreboard
 from tricklefit.core.panel.layer import Panel
 from tricklefit.core.sample_weights import SampleWeights
 from tricklefit.core.specs import Blueprint
-from tricklefit.core.state import Arrays, State, require, within
+from tricklefit.core.state import Arrays, State, require
 from tricklefit.core.tasks import MULTICLASS, REGRESSION, TASKS
+from tricklefit.core.training import Pass, Trainer
 from tricklefit.errors import Invalid
 from tricklefit.limits import CLASSES
 from tricklefit.replies import RestoreMark
@@ -33,15 +32,6 @@ from tricklefit.values import Label
 _CHUNK_ROWS = 32_768
 _CHUNK_NUMBERS = 1 << 19
 _CHUNK_CHARS = 1 << 18
-# Stale features are looked for at fixed counts of samples, so that batching makes no difference.
-_SWEEP_SAMPLES = 2048
-
-
-class _Pass(NamedTuple):
-    scored: bool = True
-    again: bool = False
-    losses: list[Floats] | None = None
-    """Where to note each chunk's losses, for a comparison."""
 
 
 class Challenger(NamedTuple):
@@ -73,7 +63,6 @@ class Model:
         self.old_form: tuple[dict[str, Any], Arrays] | None = None
         """If the model is still stored in an older format: that header and those arrays."""
         self.state = state = State()
-        self._samples = state.add("samples", np.zeros(1, np.int64))
         self.task = task = TASKS[plan.task](spec, plan.params.boundary, rule.on_boundary)
         self._default = spec.late_labels.default if spec.late_labels and rule.blended else None
         """The label that a blend expects for its pending predictions."""
@@ -97,14 +86,12 @@ class Model:
                 self.panel = Panel(replace(setup, budget=budgets.panel), spec, plan.columns, self.ensemble)
         self.top_layer = self.panel if self.panel and self.panel.scores_rows else None
         """What serves the scores, where the learners do not have the last word."""
-        self._sweeps = bool(plan.columns.strings or self.panel)
         self.scoreboard = Scoreboard(
             state, task, rule.probabilities, watching=not labels_in_runs(spec), ahead=rule.blended
         )
         weighting = self.ensemble.weighting if self.ensemble else None
-        self._weights = SampleWeights(
-            spec, task, self._default, weighting, scaled=features.scaler is not None
-        )
+        weights = SampleWeights(spec, task, self._default, weighting, scaled=features.scaler is not None)
+        self.trainer = Trainer(self, weights)
 
     @classmethod
     def from_arrays(
@@ -114,14 +101,19 @@ class Model:
         model = cls(spec, blueprint)
         if model.multiclass:
             model.task.set_classes(classes)
-            declared = not spec.classes or list(model.task.class_numbers) == list(
-                map(spec.key_of, spec.classes)
-            )
-            require(declared and len(classes) <= CLASSES, "the list of classes")
+            declared, found = list(map(spec.key_of, spec.classes or ())), list(model.task.class_numbers)
+            require(declared in ([], found) and len(classes) <= CLASSES, "the list of classes")
             model.scoreboard.grow()
         model.state.load(arrays)
-        require(model._samples.size == 1 and within(model._samples.used, 0, 2**62), "the count of samples")
-        for part in (model.features, model.scoreboard, *model._all_learners, model.ensemble, model.panel):
+        parts = (
+            model.trainer,
+            model.features,
+            model.scoreboard,
+            *model.all_learners,
+            model.ensemble,
+            model.panel,
+        )
+        for part in parts:
             if part:
                 part.check()
         model.refresh_indexes()
@@ -129,7 +121,7 @@ class Model:
 
     def refresh_indexes(self) -> None:
         """For state that came from storage."""
-        self._terms = None
+        self.forget_terms()
         for vocabulary in (self.features.vocabulary, self.panel.keys.vocabulary if self.panel else None):
             if vocabulary is not None:
                 vocabulary.refresh_index()
@@ -167,7 +159,7 @@ class Model:
         return self.features.vocabulary.full or any(learner.full for learner in self.learners)
 
     @property
-    def _all_learners(self) -> list[Learner]:
+    def all_learners(self) -> list[Learner]:
         intervals = self.ensemble and self.ensemble.intervals
         return [*self.learners, intervals.learner] if intervals else self.learners
 
@@ -193,6 +185,9 @@ class Model:
                 return terms
             self._terms = terms
         return self._terms
+
+    def forget_terms(self) -> None:
+        self._terms = None
 
     def linear_terms(self, *, with_pending: bool = True) -> list[tuple[LinearLearner, float]]:
         serving, _ = self.terms(with_pending=with_pending)
@@ -297,9 +292,7 @@ class Model:
 
     @property
     def quick_rows(self) -> int:
-        """How many more rows can be learned before a step that may take long, such as growing trees."""
-        until_sweep = _SWEEP_SAMPLES - int(self._samples.data[0]) % _SWEEP_SAMPLES
-        quick = min(until_sweep, self.ensemble.rows_left if self.ensemble else until_sweep) - 1
+        quick = self.trainer.quick_rows
         return min(quick, self.challenger.model.quick_rows) if self.challenger else quick
 
     def learn(self, batch: Batch, *, scored: bool = True, again: bool = False) -> int:
@@ -308,164 +301,12 @@ class Model:
         A fit's samples are not `scored`, and the challenger does not get them. Later epochs bring them `again`.
         """
         if not (self.challenger and scored):
-            return self._learn(batch, _Pass(scored, again))
+            return self.trainer.learn(batch, Pass(scored, again))
         losses = np.full((len(batch), 2, LOSSES), np.nan)
-        skipped = self._learn(batch, _Pass(), losses[:, 0])
-        self.challenger.model._learn(batch, _Pass(), losses[:, 1])
+        skipped = self.trainer.learn(batch, Pass(), losses[:, 0])
+        self.challenger.model.trainer.learn(batch, Pass(), losses[:, 1])
         self.challenger.comparison.count(losses[~np.isnan(losses).any(axis=(1, 2))])
         return skipped
-
-    def _learn(self, batch: Batch, how: _Pass, losses: Floats | None = None) -> int:
-        """Writes the `losses` of the rows that weigh anything."""
-        skipped, batch = 0, self._weights.with_classes(self.adapted(batch))
-        rows: slice | NDArray[np.intp] = slice(None)
-        if batch.weights is not None and not batch.weights.all():
-            batch = batch.take(rows := batch.weights.nonzero()[0])
-        how = how if losses is None else how._replace(losses=[np.empty((0, LOSSES))])
-        for stretch in self._stretches(batch):
-            for chunk in self.chunks(stretch):
-                skipped += self._learn_chunk(chunk, how)
-        if losses is not None and how.losses:
-            losses[rows] = np.concatenate(how.losses)
-        return skipped
-
-    def end_round(self, *, last: bool = False) -> None:
-        def measure_effects() -> Floats:
-            self._terms = None
-            return self.effects(with_pending=False)
-
-        assert self.ensemble is not None
-        with self.panel.ending_round() if self.panel else nullcontext():
-            self.ensemble.end_round(measure_effects, last=last)
-        self._terms = None
-        self.scoreboard.freeze()
-
-    def _stretches(self, batch: Batch) -> list[Batch]:
-        """Cut where a round ends, and where stale features are looked for."""
-        count, cuts = len(batch), set[int]()
-        if count > 1 and self._sweeps:
-            cuts.update(
-                range(_SWEEP_SAMPLES - int(self._samples.data[0]) % _SWEEP_SAMPLES, count, _SWEEP_SAMPLES)
-            )
-        if count > 1 and self.ensemble:
-            cut, first = self.ensemble.rows_left, self.ensemble.blend.samples
-            while cut < count:
-                cuts.add(cut)
-                cut = self.ensemble.round_end(first + cut) - first
-        elif count > 1 and self.task.absorbed:
-            # A single rule has no frozen scores to choose among a class's outputs by, so such a row comes first.
-            numbers = [self.task.target_of(label) for label in batch.labels]
-            merged = np.array([number in self.task.absorbed.values() for number in numbers], bool)
-            cuts.update(np.flatnonzero(merged[np.asarray(batch.targets, np.intp)][1:]) + 1)
-        return batch.cut(sorted(cuts)) if cuts else [batch]
-
-    def _learn_chunk(self, batch: Batch, how: _Pass) -> int:
-        targets, weights, asked = self.task.targets(batch), self._weights.for_learners(batch), None
-        if self.panel:
-            batch, asked = self.panel.ask(batch, grow=True)
-        rows = self.features.take_in(batch, again=how.again)
-        if self.multiclass or batch.lengths.size:
-            self.scoreboard.grow()
-            for learner in self._all_learners:
-                learner.grow()
-        if self.ensemble:
-            skipped = self._learn_in_round(batch, asked, rows, targets, weights, how)
-        else:
-            scores, outputs = np.empty((1, len(batch), self.outputs)), targets
-            if self.task.absorbed:
-                first = self.unchecked_scores(batch.cut([1])[0])[0]
-                outputs = np.concatenate([self.task.best_outputs(targets[:1], first), targets[1:]])
-            skipped = self._teach(rows, [Labels(outputs, weights, np.zeros(len(batch), np.uint8))], scores)
-            if how.losses:
-                how.losses.append(losses_of(self.task, targets, *[self.task.fold(scores[0])] * 2))
-            if how.scored:
-                self.scoreboard.count(targets, *self._as_served(batch, scores[0]))
-        self._samples.data[0] += len(batch)
-        self._terms = None
-        if self.ensemble and not self.ensemble.rows_left:
-            self.end_round()
-        if self._sweeps and self._samples.data[0] % _SWEEP_SAMPLES == 0:
-            self._make_room()
-        return skipped
-
-    def _teach(self, rows: Rows, each_labels: list[Labels], scores: Floats) -> int:
-        """The learners' labels share their weights, and the marks on skipped rows."""
-        for first, end, jump in self.features.standardise(rows, each_labels[0].weights):
-            for learner, labels, own in zip(self.learners, each_labels, scores, strict=True):
-                learner.learn(rows, labels, first, end, own)
-                if jump is not None:
-                    learner.rescale(jump)
-        return int(np.count_nonzero(each_labels[0].skipped))
-
-    def _learn_in_round(
-        self, batch: Batch, asked: Asked | None, rows: Rows, targets: Floats, weights: Floats, how: _Pass
-    ) -> int:
-        ensemble, lesson, shared_targets = self.ensemble, None, targets
-        assert ensemble is not None
-        frozen_rows, frozen_scores = ensemble.frozen_scores(rows)
-        if self.task.absorbed:
-            # A sample of a merged class teaches the output that knows it best, so that none has to learn anew.
-            shared_targets = self.task.best_outputs(
-                targets, ensemble.frozen_blend(frozen_rows, frozen_scores)
-            )
-        if self.top_layer and asked:
-            lesson = self.top_layer.learn(
-                asked, frozen_rows, frozen_scores, shared_targets, weights, batch.served
-            )
-            shared_targets, weights = lesson.shared_targets, lesson.shared_weights
-        # The scaler lowers the weight of far-out rows, which only linear learners need.
-        labels, scores = (
-            Labels(shared_targets, weights.copy(), np.zeros(len(batch), np.uint8)),
-            frozen_scores.copy(),
-        )
-        skipped = self._teach(rows, ensemble.labels_for_each(labels, frozen_scores), scores)
-        ahead, next_sample = ensemble.learn(frozen_rows, shared_targets, weights, scores, frozen_scores)
-        held = None
-        if ensemble.intervals:
-            values, spreads = (lesson.values, lesson.spreads) if lesson else (ahead.reshape(-1), None)
-            counted = lesson.telling.astype(np.float64) if lesson else np.ones(len(batch))
-            held = ensemble.intervals.learn(frozen_rows, values, targets, spreads, counted)
-        if lesson:
-            ahead, next_sample = lesson.ahead, lesson.next_sample
-        next_chosen = self.task.choose(self.task.fold(next_sample))
-        if how.losses:
-            how.losses.append(losses_of(self.task, targets, next_sample, self.task.fold(ahead)))
-        (chosen, ahead), own_last = self._as_served(batch, ahead), (NO_KEYS, NO_KEYS)
-        if self.panel and asked:
-            own_last = self.panel.count(asked, lesson, targets, chosen, held)
-        if how.scored:
-            self.scoreboard.count_next_sample(targets, next_chosen, held, own_last[1])
-            self.scoreboard.count(targets, chosen, ahead, own_last[0])
-        return skipped
-
-    def _make_room(self) -> None:
-        if self.panel:
-            self.panel.make_room()
-        vocabulary, learners = self.features.vocabulary, self._all_learners
-        if vocabulary.crowded or any(learner.crowded for learner in learners):
-            shares = [learner.budget_shares() for learner in learners]
-            self.renumber(vocabulary.drop_stale([share for share in shares if share is not None]))
-
-    def renumber(self, new_numbers: NDArray[np.int32]) -> None:
-        """After the vocabulary has dropped features."""
-        for part in (*self._all_learners, self.ensemble):
-            if part:
-                part.renumber(new_numbers)
-
-    def _as_served(self, batch: Batch, scores: Floats) -> tuple[Floats, Floats]:
-        """What was chosen for each row, and its scores, which are changed in place."""
-        chosen = self.task.choose(self.task.fold(scores))
-        if batch.served is not None:
-            # Late labels are scored by what was served, unless another model has taken that one's place since.
-            rows = (batch.served[:, LINEAGE] == self.lineage).nonzero()[0]
-            then = batch.served[rows, SCORES + bool(self.spec.time) :][:, : self.outputs]
-            scores[rows] = -np.inf
-            scores[rows, : then.shape[1]] = then
-            chosen[rows] = batch.served[rows, CHOSEN]
-            if not self.regression:
-                chosen[chosen >= len(self.task.classes)] = -1
-                chosen, scores = self.task.leaders(chosen), self.task.fold(scores)
-        return chosen, scores
 
 
 def _few_chars(batches: list[Batch]) -> Iterator[Batch]:

@@ -44,7 +44,7 @@ def changed(model: Model, change: ModelChange) -> Model:
         result.ensemble.memory.keep((result.task.leaders(result.ensemble.memory.targets) >= 0).nonzero()[0])
     if result.ensemble and change.drop_features:
         # Trees and a network must learn to do without what they relied on.
-        result.end_round(last=True)
+        result.trainer.end_round(last=True)
     if challenger:
         own = changed(challenger.model, revising.for_challenger(challenger.model.spec, change))
         result.set_challenger(own, challenger.comparison.state.arrays())

@@ -28,7 +28,7 @@ def reshaped_arrays(old: Model, blank: Model) -> Arrays:
     vocabulary, width = old.features.vocabulary, old.features.width
     kept = np.isin(vocabulary.inputs_of(np.arange(len(vocabulary), dtype=np.int32)), sparse)
     if not kept.all():
-        old.renumber(vocabulary.keep(kept))
+        old.trainer.renumber(vocabulary.keep(kept))
     if old.ensemble and blank.ensemble:
         old.ensemble.memory.trim_for(blank.ensemble.memory)
 
