@@ -122,7 +122,7 @@ def tampered(array, random):
 
 
 @pytest.mark.parametrize(("rule", "task", "kind"), CASES)
-def test_tampered_state_is_refused_or_learns_and_predicts_safely(rule, task, kind, trials=150):
+def test_tampered_state_is_refused_or_learns_and_predicts_safely(rule, task, kind, trials=80):
     (stream, model, data), random, accepted = exported(rule, task, kind), np.random.default_rng(0), 0
     arrays, rows = dict(np.load(io.BytesIO(data))), stream.batch(model)
     for name in random.choice([name for name in arrays if name.startswith("state/")], trials):

@@ -24,7 +24,9 @@ CASES = [
     for name, rule in RULES.items()
     for task in rule.tasks
     for kind in FEATURES
-    if (rule.reads_text or kind != "text") and (name in ("auto", "linear") or kind not in PANELS)
+    # To a learner, the parts of a datetime are numbers like any other.
+    if (rule.reads_text or kind != "text")
+    and (name in ("auto", "linear") or kind not in (*PANELS, "datetimes"))
 ]
 every_case = pytest.mark.parametrize(("rule", "task", "kind"), CASES)
 CUTS = [0, 1, 2, 3, 10, 11, 47, 74, 80, 81, 150]

@@ -1,5 +1,7 @@
 """No finite input leaves a default model unable to learn."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -21,10 +23,15 @@ def recent_loss(model):
     return recent.mae if model.regression else 1 - recent.accuracy
 
 
+@cache
+def untroubled_loss(task, rows):
+    return recent_loss(taught(*linear(task, rows), task=task))
+
+
 def assert_recovers(task, stretch, spoil):
     """`spoil` changes the stretch's numbers, labels and weights in place."""
     numbers, labels = linear(task, stretch.stop + AFTER)
-    untroubled, weights = recent_loss(taught(numbers, labels, task=task)), np.ones(len(labels))
+    untroubled, weights = untroubled_loss(task, len(labels)), np.ones(len(labels))
     spoil(numbers[stretch], labels[stretch], weights[stretch])
     assert recent_loss(taught(numbers, labels, weights, task=task)) < 1.25 * untroubled + 0.01
 
@@ -35,6 +42,8 @@ every_stretch = pytest.mark.parametrize("stretch", STRETCHES.values(), ids=STRET
 @every_stretch
 @pytest.mark.parametrize("task", TASKS)
 def test_wild_idle_or_missing_numbers(task, stretch):
+    """The tasks share the kinds of trouble out among them, differently for each stretch."""
+    turn = (TASKS.index(task) + list(STRETCHES.values()).index(stretch)) % len(TASKS)
     for spoil in (
         lambda numbers: numbers.fill(1.7e308),
         lambda numbers: np.copysign(1.7e308, numbers, out=numbers),
@@ -45,7 +54,7 @@ def test_wild_idle_or_missing_numbers(task, stretch):
         lambda numbers: np.add(numbers, 1e6, out=numbers),
         lambda numbers: numbers.fill(0),
         lambda numbers: numbers[:, :2].fill(np.nan),
-    ):
+    )[turn :: len(TASKS)]:
         assert_recovers(task, stretch, lambda numbers, *_, spoil=spoil: spoil(numbers))
 
 

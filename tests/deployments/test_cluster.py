@@ -62,7 +62,12 @@ def test_a_worker_that_joins_takes_its_share(tmp_path):
     body = Samples("auto", seed=1, count=10_000).as_json()
     with System(tmp_path, redis=RedisCluster(tmp_path)) as system, connect(system.url) as http:
         for name in NAMES:
-            expect(201, http.post("/v1/models", json={"name": name, "classes": [-1, 1], "features": 4}))
+            expect(
+                201,
+                http.post(
+                    "/v1/models", json={"name": name, "rule": "linear", "classes": [-1, 1], "features": 4}
+                ),
+            )
 
         def load(name: str) -> None:
             expect(

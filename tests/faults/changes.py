@@ -34,7 +34,9 @@ class NamedSampleWriter(Writer):
         self.history = history
 
     def write(self) -> None:
-        cycle, count = self.history.cycle, self.random.randint(4, 40)
+        # A young model is costly, and its replay no less so.
+        time.sleep(0.2)
+        cycle, count = self.history.cycle, self.random.randint(4, 20)
         rows = [{"x": self.random.gauss(row % 4, 1)} for row in range(count)]
         for row in rows if cycle else ():
             row[f"extra{cycle}"] = self.random.randint(0, 3)
@@ -73,7 +75,6 @@ class Changer(NamedSampleWriter):
             (route, body),
             cycle,
         )
-        time.sleep(0.1)
 
 
 def check_changes(http: httpx2.Client, history: History) -> None:

@@ -190,5 +190,8 @@ def test_an_old_name_is_no_correction_and_outlasts_a_restore(app):
 def test_a_challenger_is_read_like_any_other_body(app):
     model = app.create()
     assert (
-        model.post("challenger", b'{"rule": "logistic"}', {"content-type": "text/plain"}).status_code == 200
+        model.post(
+            "challenger", b'{"rule": "logistic"}', {"content-type": "application/x-www-form-urlencoded"}
+        ).status_code
+        == 200
     )

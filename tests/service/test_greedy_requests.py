@@ -164,7 +164,12 @@ def post(url, path, headers, body):
         return reply.status_code
 
 
-@pytest.mark.parametrize("case", CASES)
+LONGEST = ("a zipped list and lines", "shuffles and ids")
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=[pytest.mark.slow] * (case in LONGEST)) for case in CASES]
+)
 def test_greedy_requests_leave_room_for_a_small_model(system, use_small_model, case):
     requests, waits = CASES[case](), []
     with ThreadPoolExecutor(len(requests)) as threads:

@@ -130,7 +130,10 @@ class Pending:
         known = await self._read("ids", [id_ for labels in requests for id_ in labels.ids])
         corrected = [id_ for labels in requests if labels.correct for id_ in labels.ids]
         rows = await self._read("labelled:older", corrected) | await self._read("labelled", corrected)
-        can_hold = bool((await budgets_of(self._queue.connection, self._queue.ref)).brief_labels)
+        unknown = sum(len(labels.ids) for labels in requests) - len(known)
+        can_hold = (
+            unknown * _BYTES_AN_ID <= (await budgets_of(self._queue.connection, self._queue.ref)).brief_labels
+        )
         stored = dict(known)
         joins = [self._match(labels, stored, known, rows, can_hold) for labels in requests]
         records = [record for join in joins for record in join.records]
