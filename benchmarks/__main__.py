@@ -17,6 +17,7 @@ from benchmarks import (
     in_process,
     interfaces,
     late_labels,
+    many_models,
     operations,
     quality,
     small_requests,
@@ -31,6 +32,7 @@ WITH_SERVERS = {
     "default-rule": default_rule,
     "fleet": fleet,
     "requests": small_requests,
+    "many-models": many_models,
     "interfaces": interfaces,
     "late-labels": late_labels,
     "operations": operations,
@@ -62,7 +64,11 @@ def main() -> None:
         else:
             with running_stack() as stack:
                 measured = print_table(WITH_SERVERS[group].measure(stack, options.runs))
-            results += measured if group in ("bodies", "bulk", "default-rule", "fleet", "requests") else []
+            results += (
+                measured
+                if group in ("bodies", "bulk", "default-rule", "fleet", "requests", "many-models")
+                else []
+            )
     if options.chart:
         chart.draw([row for row in results if isinstance(row, Comparison) and row.target], options.chart)
 

@@ -28,6 +28,8 @@ Argument = TypeVar("Argument")
 
 _FIT_TURN_SECONDS = 0.05
 _GATHERED_BYTES = 16 << 10
+# A young model's time goes into Python, for a few milliseconds a slice. Threads would only fight over the interpreter.
+_YOUNG_SAMPLES, _YOUNG_BYTES = 256, 4 << 10
 _DECODE_IN_THREAD_BYTES = 4 << 20
 
 log = logging.getLogger(__name__)
@@ -144,6 +146,7 @@ class Consumer:
         for rows in self._pace.slices(batch):
             learn = partial(self._pace.measure, partial(self.model.learn, rows))
             light = self._pace.is_light and len(rows) <= self.model.quick_rows
+            light |= self.model.trainer.samples + len(rows) <= _YOUNG_SAMPLES and rows.nbytes <= _YOUNG_BYTES
             skipped = await self._resources.compute(learn, heavy=not light)
             retired = self.model.retired_rows(rows)
             self.progress.learned += len(rows) - skipped - retired

@@ -39,13 +39,17 @@ class Trainer:
         self._samples = model.state.add("samples", np.zeros(1, np.int64))
         self._sweeps = bool(model.plan.columns.strings or model.panel)
 
+    @property
+    def samples(self) -> int:
+        return int(self._samples.data[0])
+
     def check(self) -> None:
         require(self._samples.size == 1 and within(self._samples.used, 0, 2**62), "the count of samples")
 
     @property
     def quick_rows(self) -> int:
         """How many more rows can be learned before a step that may take long, such as growing trees."""
-        until_sweep = _SWEEP_SAMPLES - int(self._samples.data[0]) % _SWEEP_SAMPLES
+        until_sweep = _SWEEP_SAMPLES - self.samples % _SWEEP_SAMPLES
         return min(until_sweep, self._ensemble.rows_left if self._ensemble else until_sweep) - 1
 
     def learn(self, batch: Batch, how: Pass, losses: Floats | None = None) -> int:
@@ -77,9 +81,7 @@ class Trainer:
         """Cut where a round ends, and where stale features are looked for."""
         count, cuts = len(batch), set[int]()
         if count > 1 and self._sweeps:
-            cuts.update(
-                range(_SWEEP_SAMPLES - int(self._samples.data[0]) % _SWEEP_SAMPLES, count, _SWEEP_SAMPLES)
-            )
+            cuts.update(range(_SWEEP_SAMPLES - self.samples % _SWEEP_SAMPLES, count, _SWEEP_SAMPLES))
         if count > 1 and self._ensemble:
             cut, first = self._ensemble.rows_left, self._ensemble.blend.samples
             while cut < count:
@@ -117,7 +119,7 @@ class Trainer:
         self._model.forget_terms()
         if self._ensemble and not self._ensemble.rows_left:
             self.end_round()
-        if self._sweeps and self._samples.data[0] % _SWEEP_SAMPLES == 0:
+        if self._sweeps and self.samples % _SWEEP_SAMPLES == 0:
             self._make_room()
         return skipped
 

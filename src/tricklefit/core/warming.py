@@ -31,6 +31,7 @@ def needed_by(plan: Plan) -> list[Kernel[..., Any]]:
     rules, spec = [candidate.rule for candidate in plan.blueprint.learners.values()], plan.spec
     rules += [rls.RULE] if plan.rule.blended and plan.task == "regression" else []
     own = [rule.kernels[plan.task] for rule in rules if isinstance(rule, LinearRule)]
+    gives_odds = plan.rule.probabilities and plan.task != "regression"
     wanted = {
         "features.encoding": plan.columns.strings,
         "features.calendar": plan.columns.datetimes,
@@ -40,6 +41,12 @@ def needed_by(plan: Plan) -> list[Kernel[..., Any]]:
         "learners.mlp": any(rule.name == "mlp" for rule in rules),
         "learners.trees": any(rule.replays for rule in rules),
         "ensemble": plan.rule.blended,
+        "ensemble.intervals": plan.task == "regression",
+        "metrics.next_sample": plan.rule.blended,
+        "metrics.tally.tally_values": plan.task == "regression",
+        "metrics.tally.tally_classes": plan.task != "regression",
+        "metrics.tally.tally_odds": gives_odds,
+        "odds.probabilities": gives_odds,
         "panel": plan.has_panel,
         "panel.horizons": spec.time,
         "panel.origins": spec.time,
@@ -47,7 +54,7 @@ def needed_by(plan: Plan) -> list[Kernel[..., Any]]:
     unwanted = tuple(f"tricklefit.core.{part}" for part, is_wanted in wanted.items() if not is_wanted)
     of_rules = {kernel for rule in RULES.values() for kernel in rule.kernels.values()}
     return own + [
-        kernel for kernel in KERNELS if not (kernel in of_rules or kernel.module.startswith(unwanted))
+        kernel for kernel in KERNELS if not (kernel in of_rules or kernel.name.startswith(unwanted))
     ]
 
 

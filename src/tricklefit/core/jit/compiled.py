@@ -108,8 +108,8 @@ class Kernel(Generic[Arguments, Result]):
         return self._call(*args, **kwargs)
 
     @property
-    def module(self) -> str:
-        return self._function.__module__
+    def name(self) -> str:
+        return f"{self._function.__module__}.{self._function.__qualname__}"
 
     @property
     def is_compiled(self) -> bool:
