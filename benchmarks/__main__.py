@@ -22,6 +22,7 @@ from benchmarks import (
     quality,
     small_requests,
     sweep,
+    ways_in,
 )
 from benchmarks.results import Comparison, print_table
 from benchmarks.stack import running_stack
@@ -37,6 +38,7 @@ WITH_SERVERS = {
     "late-labels": late_labels,
     "operations": operations,
     "sweep": sweep,
+    "ways-in": ways_in,
 }
 GROUPS = ["in-process", *WITH_SERVERS, *quality.SETS, *forecasting.SETS]
 

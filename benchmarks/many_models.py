@@ -32,10 +32,10 @@ def create(http: Http, prefix: str, rule: str) -> None:
         )
 
 
-def learning_rate(stack: Stack, http: Http, prefix: str) -> float:
+def learning_rate(stack: Stack, http: Http, prefix: str, models: int = MODELS) -> float:
     """Counts until the last sample is committed."""
     before = learned(http, prefix)
-    sent = wrk.load(stack.url, f"/v1/models/{prefix}NUMBER/samples", SAMPLE, 64, cycle=MODELS)
+    sent = wrk.load(stack.url, f"/v1/models/{prefix}NUMBER/samples", SAMPLE, 64, cycle=models)
     ended = time.perf_counter()
     assert learned(http, prefix) - before >= sent.answered, "an acknowledged sample was not learned"
     return sent.answered / (sent.seconds + time.perf_counter() - ended)

@@ -9,12 +9,12 @@ from functools import partial
 
 import pyarrow as pa
 
-from benchmarks import tables, wrk
+from benchmarks import tables
 from benchmarks.bulk import adaline_for, sender
 from benchmarks.in_process import rate_of
+from benchmarks.many_models import learning_rate
 from benchmarks.operations import create_models
 from benchmarks.results import Figure, short
-from benchmarks.small_requests import SAMPLE
 from benchmarks.stack import Stack, wait_learned
 from tricklefit.core.specs import RULES
 
@@ -86,16 +86,8 @@ def _sizes(stack: Stack) -> Iterator[Figure]:
 
 def _by_active_models(stack: Stack, count: int) -> float:
     create_models(stack, f"active{count}-", count)
-    sent = wrk.load(stack.url, f"/v1/models/active{count}-NUMBER/samples", SAMPLE, 64, cycle=count)
-    ended = time.perf_counter()
     with stack.connect() as http:
-        listing = f"/v1/models?limit=1000&search=active{count}-"
-        models = http.get(listing)["models"]
-        while any(model["backlog"] for model in models):
-            time.sleep(0.05)
-            models = http.get(listing)["models"]
-    assert sum(model["learned"] for model in models) >= count + sent.answered
-    return sent.answered / (sent.seconds + time.perf_counter() - ended)
+        return learning_rate(stack, http, f"active{count}-", count)
 
 
 def _streamed(stack: Stack, passes: int) -> float:
