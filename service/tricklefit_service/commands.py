@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from tricklefit.errors import Unavailable
 from tricklefit.schema import WaitOptions
 from tricklefit.store.queue import Receipt, Write
 from tricklefit.store.revisions import Outdated, Revision
@@ -24,7 +25,8 @@ async def queue_command(call: Call, cached: CachedModel, digest: str, prepare: P
         with suppress(Outdated):
             receipt = await cached.queue.append(write)
             check_repeat(receipt, digest)
-            await cached.check_revision()
+            with suppress(Unavailable):
+                await cached.check_revision()
             return receipt
 
 

@@ -16,7 +16,7 @@ from tricklefit.core.specs import Plan
 from tricklefit.errors import Conflict, Invalid, Overloaded, TimedOut, Unavailable, shown
 from tricklefit.ingest.bodies import QUICK_MATRIX_BYTES, RowOptions, check_format, read_if_quick, read_rows
 from tricklefit.process import settle_memory
-from tricklefit.schema import ReadOptions, WaitOptions
+from tricklefit.schema import ReadOptions, SamplesOptions, WaitOptions
 from tricklefit.settings import Settings
 from tricklefit.store import api_keys
 from tricklefit.store.counters import Counters
@@ -129,7 +129,12 @@ class Service:
             if parsed and not parsed.rejected and is_quick(parsed):
                 return await use(parsed, None)
             del parsed
-        await cached.check_revision()
+        try:
+            await cached.check_revision()
+        except Unavailable:
+            # Predictions go on by what is known. Samples must be sent again, not refused or cut by an old spec.
+            if isinstance(options, SamplesOptions):
+                raise
         nbytes = await self.footprint(body, call.media_type, cached, bytes_a_row)
         async with self.lanes.reserve(call, nbytes) as lane:
             return await use(

@@ -103,3 +103,27 @@ def test_without_redis_writes_get_503_and_predictions_go_on(system, http, fail):
         node.thaw() if node.running else node.restart()
     assert_goes_on_learning(system.url, name, position=8)
     system.apis[0].wait_for_workers(1)
+
+
+def test_without_redis_no_sample_is_refused_by_a_spec_that_may_be_old(system, http):
+    """Another process may just have added the feature or class, and a sender does not repeat after a 422."""
+    spec = {"name": "unsure", "rule": "linear", "features": ["age"], "classes": ["a", "b"]}
+    expect(201, http.post("/v1/models", json=spec | {"late_labels": {"wait_seconds": 3600}}))
+    path, sample = "/v1/models/unsure", {"x": {"age": 1, "plan": 2}, "y": "a"}
+    expect(200, http.post(f"{path}/samples?wait=true", json={"x": [1], "y": "a"}))
+    writes = {"samples": sample, "fit": sample, "stream": sample, "labels": {"id": "one", "y": "renamed"}}
+
+    def statuses():
+        return {route: http.post(f"{path}/{route}", json=body).status_code for route, body in writes.items()}
+
+    assert statuses() == dict.fromkeys(writes, 422)
+    for node in system.redis.nodes:
+        node.kill()
+    try:
+        assert statuses() == dict.fromkeys(writes, 503)
+        table = http.post(f"{path}/predict", content="age\n1\n", headers={"Content-Type": "text/csv"})
+        assert len(expect(200, table)["y"]) == 1
+    finally:
+        for node in system.redis.nodes:
+            node.restart()
+    system.apis[0].wait_for_workers(1)

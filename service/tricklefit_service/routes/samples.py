@@ -165,12 +165,7 @@ async def fit(
     digest = _digest(call, body, options)
 
     async def append(parsed: Parsed, _: Lane | None) -> tuple[Receipt, dict[str, Any]]:
-        if not len(parsed.batch):
-            raise Invalid("a fit needs at least one sample", code="no_samples")
-        if options.trace and cached.columns.strings:
-            raise Invalid("a trace needs a model with number features only").at(field="trace")
-        if options.trace:
-            cached.plan.check_linear()
+        cached.plan.check_fit(len(parsed.batch), trace=options.trace)
         job = Fit(parsed.batch, options.max_epochs, options.tolerance, options.trace)
         return await cached.queue.append(Write(job, call.idempotency_key, digest)), body_notes(parsed)
 

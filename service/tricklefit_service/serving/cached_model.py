@@ -74,14 +74,13 @@ class CachedModel:
         )
 
     async def check_revision(self, latest: int | None = None) -> None:
-        """Afterwards requests are read by the latest revision, unless Redis is away."""
-        with suppress(Unavailable):
-            if latest is None:
-                latest = await revisions.latest_number(self._connection, self.ref)
-            if latest != self.revision.number:
-                known, revision = self.revision, await revisions.read(self._connection, self.ref, latest)
-                if self.revision is known or latest > self.revision.number:
-                    self._take(revision)
+        """Afterwards requests are read by the latest revision."""
+        if latest is None:
+            latest = await revisions.latest_number(self._connection, self.ref)
+        if latest != self.revision.number:
+            known, revision = self.revision, await revisions.read(self._connection, self.ref, latest)
+            if self.revision is known or latest > self.revision.number:
+                self._take(revision)
 
     @property
     def model(self) -> Model:

@@ -123,6 +123,14 @@ class Plan:
     def has_panel(self) -> bool:
         return self.budgets.panel > 0
 
+    def check_fit(self, samples: int, *, trace: bool) -> None:
+        if not samples:
+            raise Invalid("a fit needs at least one sample", code="no_samples")
+        if trace:
+            if self.columns.strings:
+                raise Invalid("a trace needs a model with number features only").at(field="trace")
+            self.check_linear()
+
     def check_linear(self) -> None:
         if self.has_panel:
             raise Conflict(

@@ -93,12 +93,7 @@ def _move_offset(host: Host, options: SourceOptions, places: int, repeated: int)
 def fit(host: Host, call: Call) -> Fields:
     options, model = call.options(FitOptions), host.for_command()
     parsed = call.rows(host.columns, options)
-    if not len(parsed.batch):
-        raise Invalid("a fit needs at least one sample", code="no_samples")
-    if options.trace and host.columns.strings:
-        raise Invalid("a trace needs a model with number features only").at(field="trace")
-    if options.trace:
-        model.plan.check_linear()
+    model.plan.check_fit(len(parsed.batch), trace=options.trace)
     classes = set(host.classes)
     host.admit(brought_classes(parsed.batch))
     job = Fit(parsed.batch, options.max_epochs, options.tolerance, options.trace)
