@@ -144,6 +144,14 @@ def test_tampered_state_is_refused_or_learns_and_predicts_safely(rule, task, kin
     assert 0 < accepted < trials / 2
 
 
+@pytest.mark.parametrize(("task", "label"), [("binary", 7), ("binary", 0), ("multiclass", 7)])
+def test_a_remembered_label_of_no_class_is_refused(task, label):
+    arrays = dict(np.load(io.BytesIO(exported("auto", task)[2])))
+    arrays["state/memory.targets"][0] = label
+    with pytest.raises(Invalid, match="a remembered label"):
+        exporting.import_model(saved(arrays), "m")
+
+
 @pytest.mark.parametrize("fault", ["overlap", "past the end", "class twice", "unknown class"])
 def test_runs_that_a_kernel_could_not_trust_are_refused(fault):
     arrays = dict(np.load(io.BytesIO(exported("multiclass_perceptron")[2])))

@@ -11,7 +11,7 @@ from tricklefit.core.features.encoding import Encoded
 from tricklefit.core.features.stage import FeatureStage, Rows
 from tricklefit.core.features.vocabulary import NO_FEATURES
 from tricklefit.core.state import State, require, within
-from tricklefit.core.tasks import MULTICLASS, Task
+from tricklefit.core.tasks import BINARY, MULTICLASS, Task
 
 # More rows would add little accuracy, and every fit of the trees goes over them all.
 MOST_ROWS = 32_768
@@ -152,6 +152,7 @@ class RowMemory:
         )
         require(within(self._values.used, 0, 1) and within(self.weights, 0, 1e6), "a remembered weight")
         require(task.kind != MULTICLASS or within(self.targets, 0, task.outputs - 1), "a remembered label")
+        require(task.kind != BINARY or np.all(np.abs(self.targets) == 1), "a remembered label")
 
 
 def _starts(counts: NDArray[np.int32] | NDArray[np.bool]) -> NDArray[np.int64]:
