@@ -4,7 +4,9 @@ One-row bodies are also read together. That is only a short cut: if one is at fa
 each is read alone to get its own answer.
 """
 
-from collections.abc import Sequence
+import asyncio
+from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import orjson
@@ -13,7 +15,9 @@ from tricklefit.batch import Parsed
 from tricklefit.errors import Invalid
 from tricklefit.ingest.columns import Columns, Targets
 from tricklefit.ingest.json.by_column import read_samples
-from tricklefit.store.queue import Queue, Receipt, Write
+from tricklefit.store.grouping import Grouper
+from tricklefit.store.queue import Queue, Receipt, Write, append_to_each
+from tricklefit.store.scripts import group_of
 
 Row = dict[str, Any]
 
@@ -36,20 +40,50 @@ def read_together(rows: list[Row], columns: Columns, *, labelled: bool) -> Parse
     return read_samples(rows, columns, Targets(columns) if labelled else None)
 
 
-async def append_together(
-    queue: Queue, columns: Columns, items: list[Row | Write]
-) -> Sequence[Receipt | Exception | None]:
-    """One append for rows that are still to be read and for small writes. None for a row that was not taken."""
-    rows = [item for item in items if not isinstance(item, Write)]
-    writes = [item for item in items if isinstance(item, Write)] if len(rows) < len(items) else []
-    parsed = read_together(rows, columns, labelled=True) if rows else None
-    results = await queue.append_each([*writes, Write(parsed.batch)] if parsed else writes)
-    last = results.pop() if parsed else None
-    of_rows: Sequence[Receipt | Exception | None] = [None if isinstance(last, Invalid) else last] * len(rows)
-    if isinstance(last, Receipt):
-        positions = range(last.position - len(rows) + 1, last.position + 1)
-        of_rows = [Receipt(position, last.halted) for position in positions]
-    if not writes:
-        return of_rows
-    next_row, next_write = iter(of_rows), iter(results)
-    return [next(next_write if isinstance(item, Write) else next_row) for item in items]
+class Appender:
+    """Queues small writes, and rows that are still to be read. All that come together share one call to Redis."""
+
+    def __init__(self) -> None:
+        self._groups: defaultdict[int, Grouper[tuple[Queue, Row | Write], Receipt | None]] = defaultdict(
+            partial(Grouper, _append_together)
+        )
+
+    def submit(self, queue: Queue, item: Row | Write, size: int) -> asyncio.Future[Receipt | None]:
+        """None if it was not queued, and must be tried alone."""
+        return self._groups[group_of(queue.connection, queue.ref)].submit((queue, item), size)
+
+
+async def _append_together(items: list[tuple[Queue, Row | Write]]) -> list[Receipt | Exception | None]:
+    places_by_queue: dict[Queue, list[int]] = {}
+    for place, (queue, _) in enumerate(items):
+        places_by_queue.setdefault(queue, []).append(place)
+    lots, places_by_lot = [], []
+    for queue, places in places_by_queue.items():
+        writes, write_places, rows, row_places = [], [], [], []
+        for place in places:
+            if isinstance(item := items[place][1], Write):
+                writes.append(item)
+                write_places.append(place)
+            else:
+                rows.append(item)
+                row_places.append(place)
+        # A model's rows are one more write, which comes last.
+        if rows and (parsed := read_together(rows, queue.columns, labelled=True)):
+            writes.append(Write(parsed.batch))
+        if writes:
+            lots.append((queue, writes))
+            places_by_lot.append((write_places, row_places))
+
+    answers: list[Receipt | Exception | None] = [None] * len(items)
+    for (write_places, row_places), results in zip(
+        places_by_lot, await append_to_each(lots) if lots else (), strict=True
+    ):
+        for number, place in enumerate(write_places):
+            answers[place] = results.get(number)
+        of_rows = results.get(len(write_places))
+        for later_rows, place in enumerate(reversed(row_places)):
+            if isinstance(of_rows, Receipt):
+                answers[place] = Receipt(of_rows.position - later_rows, of_rows.halted)
+            elif not isinstance(of_rows, Invalid):
+                answers[place] = of_rows
+    return answers

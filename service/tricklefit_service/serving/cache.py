@@ -14,6 +14,7 @@ from tricklefit.store.redis.connection import Connection
 from tricklefit.store.replica import PYTHON_BYTES_A_MODEL
 from tricklefit.store.revisions import Revision
 from tricklefit.store.scripts import ModelGone
+from tricklefit_service.serving.batching import Appender
 from tricklefit_service.serving.cached_model import CachedModel
 
 _RECHECK_SECONDS, _RECHECK_A_MODEL = 1.0, 0.01
@@ -27,7 +28,7 @@ _UNUSED_REST_A_MODEL, _UNUSED_LONGEST_REST = 0.02, 20.0
 
 class ModelCache:
     def __init__(self, connection: Connection, settings: Settings) -> None:
-        self._connection, self._settings = connection, settings
+        self._connection, self._settings, self._appender = connection, settings, Appender()
         self._by_name: dict[str, CachedModel] = {}
         self._by_id: dict[str, CachedModel] = {}
         self._opening: dict[str, asyncio.Task[CachedModel]] = {}
@@ -135,7 +136,7 @@ class ModelCache:
         """In place of any earlier model of the same name."""
         name = revision.spec.name
         self.forget(name)
-        cached = CachedModel(self._connection, ref, revision, self._settings, self._account)
+        cached = CachedModel(self._connection, ref, revision, self._settings, self._appender, self._account)
         self._by_name[name] = self._by_id[ref.id] = cached
         self._account(cached)
         return cached

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 from tricklefit.batch import Batch
@@ -16,7 +15,7 @@ from tricklefit.core.specs import plan_for
 from tricklefit.errors import Damaged, Invalid, Unavailable
 from tricklefit.settings import Settings
 from tricklefit.store import revisions
-from tricklefit.store.grouping import SHARED_BYTES, Grouper
+from tricklefit.store.grouping import Grouper
 from tricklefit.store.key_names import ModelRef
 from tricklefit.store.model_record import Record
 from tricklefit.store.pending import Pending
@@ -26,12 +25,13 @@ from tricklefit.store.replica import Replica
 from tricklefit.store.revisions import Revision
 from tricklefit.store.scripts import ModelGone
 from tricklefit_service.lanes import Lane
-from tricklefit_service.serving.batching import LARGEST_ROW, Row, append_together
+from tricklefit_service.serving.batching import LARGEST_ROW, Appender, Row
 
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.5
 _READ_ATTEMPTS = 5
+_SMALL_WRITE_BYTES = 32 << 10
 
 
 class CachedModel:
@@ -41,9 +41,10 @@ class CachedModel:
         ref: ModelRef,
         revision: Revision,
         settings: Settings,
+        appender: Appender,
         on_refresh: Callable[["CachedModel"], None],
     ) -> None:
-        self.ref, self._connection, self._settings = ref, connection, settings
+        self.ref, self._connection, self._settings, self._appender = ref, connection, settings, appender
         self._take(revision)
         self.revising = False
         """A change of the spec is queued that the copy does not have yet."""
@@ -68,7 +69,6 @@ class CachedModel:
             class_limit = min(self.plan.class_limit, plan_for(revision.challenger).class_limit)
             self.plan = replace(self.plan, class_limit=class_limit)
         self.queue = Queue(self._connection, self.ref, self.plan, self._settings.max_backlog_bytes)
-        self._appends = Grouper(partial(append_together, self.queue, self.columns))
         self._pending = (
             Pending(self.queue, self.columns, late_labels, self._settings) if late_labels else None
         )
@@ -96,16 +96,16 @@ class CachedModel:
 
     def append_row(self, row: Row) -> asyncio.Future[Receipt | None]:
         """Queues a one-row body with others. None if one of them is at fault, so that each must be read alone."""
-        return self._appends.submit(row, LARGEST_ROW)
+        return self._appender.submit(self.queue, row, LARGEST_ROW)
 
     async def append(self, write: Write) -> Receipt:
         """Queues samples. Small writes share an append with those that come at the same time."""
         assert isinstance(write.entry, Batch)
-        if (size := write.entry.nbytes) >= SHARED_BYTES or write.entry.layout is not self.columns.layout:
-            return await self.queue.append(write)
-        receipt = await self._appends.submit(write, size)
-        assert receipt is not None
-        return receipt
+        shares = (
+            size := write.entry.nbytes
+        ) <= _SMALL_WRITE_BYTES and write.entry.layout is self.columns.layout
+        receipt = await self._appender.submit(self.queue, write, size) if shares else None
+        return receipt or await self.queue.append(write)
 
     @property
     def awaited(self) -> bool:

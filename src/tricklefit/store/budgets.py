@@ -5,6 +5,7 @@ left, however many others there are, and a small one goes on. What cannot be ref
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from tricklefit import limits
 from tricklefit.errors import Invalid, TooLarge
@@ -18,7 +19,7 @@ _USABLE_SHARE = 0.9
 _LEAST_HISTORY_BYTES = limits.MIB // 2
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Budgets:
     """In bytes of Redis's memory."""
 
@@ -66,6 +67,11 @@ class Budgets:
         """For early labels, and again for the rows that a label may yet be corrected for."""
         return min(self.settled_ids, self.free // 16)
 
+    @cached_property
+    def for_appending(self) -> tuple[int, int, int, int]:
+        """Worked out once for all the models that share an append."""
+        return self.backlog, self.one_write, self.idempotency_keys, self.settled_ids
+
     @property
     def default_state(self) -> int:
         """Redis holds up to three times the state: a checkpoint, its patches, and the next checkpoint."""
@@ -101,4 +107,4 @@ def is_full(connection: Connection) -> bool:
 
 
 async def budgets_of(connection: Connection, ref: ModelRef) -> Budgets:
-    return Budgets(await connection.memory(ref.script_keys[0]))
+    return Budgets(await connection.memory(ref.prefix.encode()))

@@ -133,11 +133,10 @@ async def set_paused(connection: Connection, ref: ModelRef, paused: bool) -> Non
 
 
 async def delete(connection: Connection, ref: ModelRef) -> None:
-    more_keys = [ref.key("revisions"), *ref.late_label_keys]
     # Before, in case this process dies; after, in case a rewrite of the log has begun in between.
     with suppress(Unavailable):
         await erasure.note_deletion(connection)
-    await run_script(connection, "delete", ref, acknowledged=True, more_keys=more_keys)
+    await run_script(connection, "delete", ref, len(ref.own_keys), *ref.own_keys, acknowledged=True)
     with suppress(Unavailable):
         await erasure.note_deletion(connection)
 

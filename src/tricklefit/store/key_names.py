@@ -13,25 +13,27 @@ HEARTBEATS = "tricklefit:{system}:heartbeats"
 DELETIONS = "tricklefit:{system}:deletions"
 REPLICATION_MARKS = [f"tricklefit:{{{tag}}}:replicated" for tag in ("system", *range(PARTITIONS))]
 
-# In the order in which lua/prelude.lua names them, after the partition's two.
 _MODEL_KEYS = (
-    "meta", "spec", "queue", "state", "blobs", "classes", "replays", "replay_times", "fits", "snapshots",
-    "ids", "deadlines", "settled", "params", "sources",
+    "meta", "spec", "revisions", "queue", "state", "blobs", "classes", "replays", "replay_times", "fits", "snapshots",
+    "params", "sources", "ids", "deadlines", "settled", "matched", "early", "early:older", "labelled", "labelled:older",
 )  # fmt: skip
-LATE_LABEL_KEYS = ("matched", "early", "early:older", "labelled", "labelled:older")
-"""Like "revisions", these are passed only to the scripts that may touch them."""
 
 
 def partition_of(name: str) -> int:
     return zlib.crc32(name.encode(errors="replace")) % PARTITIONS
 
 
+def _prefix(partition: int) -> str:
+    """lua/prelude.lua builds the same keys from it."""
+    return f"tricklefit:{{{partition}}}:"
+
+
 def names_key(partition: int) -> str:
-    return f"tricklefit:{{{partition}}}:names"
+    return _prefix(partition) + "names"
 
 
 def work_key(partition: int) -> str:
-    return f"tricklefit:{{{partition}}}:work"
+    return _prefix(partition) + "work"
 
 
 @dataclass(frozen=True)
@@ -43,21 +45,25 @@ class ModelRef:
     def new(cls, name: str) -> Self:
         return cls(f"{partition_of(name)}-{secrets.token_hex(8)}")
 
-    @property
+    @cached_property
     def partition(self) -> int:
         return int(self.id.partition("-")[0])
 
-    def key(self, part: str) -> str:
-        return f"tricklefit:{{{self.partition}}}:{self.id}:{part}"
-
     @cached_property
-    def late_label_keys(self) -> list[str]:
-        return list(map(self.key, LATE_LABEL_KEYS))
+    def prefix(self) -> str:
+        return _prefix(self.partition)
+
+    def key(self, part: str) -> str:
+        return f"{self.prefix}{self.id}:{part}"
 
     def new_blob_key(self) -> str:
         return self.key(f"blob:{secrets.token_hex(8)}")
 
+    @property
+    def own_keys(self) -> list[str]:
+        """All but its blobs."""
+        return list(map(self.key, _MODEL_KEYS))
+
     @cached_property
-    def script_keys(self) -> tuple[bytes, ...]:
-        keys = (work_key(self.partition), names_key(self.partition), *map(self.key, _MODEL_KEYS))
-        return tuple(key.encode() for key in keys)
+    def script_keys(self) -> tuple[str, ...]:
+        return work_key(self.partition), names_key(self.partition), *self.own_keys

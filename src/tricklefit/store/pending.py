@@ -121,7 +121,7 @@ class Pending:
             math.ceil(1000 * self._late_labels.wait_seconds),
             self._settings.max_pending, self._settings.max_pending_bytes, budgets.pending,
             min(self._queue.backlog_limit, budgets.backlog), budgets.idempotency_keys, len(requests), *args,
-            size=_BYTES_AN_ID * len(args), acknowledged=True, more_keys=self._queue.ref.late_label_keys,
+            size=_BYTES_AN_ID * len(args), acknowledged=True,
         )  # fmt: skip
         full = _too_many() if budgets.free else storage_full()
         return [full if reply == b"full" else reply.decode() for reply in replies]

@@ -9,12 +9,13 @@ if is_leased(time) then return 'busy' end
 
 trim_keys(math.huge, 1000)
 local learning = has_samples_to_learn()
-local expired = redis.call('ZRANGEBYSCORE', deadlines, '-inf', whole(time), 'LIMIT', 0, most_expired)
+local expired = redis.call('ZRANGEBYSCORE', model_key('deadlines'), '-inf', whole(time), 'LIMIT', 0, most_expired)
 if not (learning or #expired > 0 or get('damage')) then
-  if (tonumber(redis.call('ZSCORE', work, model_id)) or 0) <= time then schedule(time, 0) end
+  if (tonumber(redis.call('ZSCORE', partition_key('work'), model_id)) or 0) <= time then schedule(time, 0) end
   return 'idle'
 end
 
 extend_lease(token, lease)
-local entries = learning and redis.call('XRANGE', queue, whole(get_number('cursor') + 1), '+', 'COUNT', most_entries)
+local entries = learning
+  and redis.call('XRANGE', model_key('queue'), whole(get_number('cursor') + 1), '+', 'COUNT', most_entries)
 return { redis.call('HGETALL', meta), patches_after(version, stamp), entries or {}, expired, time }

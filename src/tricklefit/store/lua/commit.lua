@@ -12,7 +12,7 @@ if blob_expired(patch) then return 'expired' end
 
 local version = get_number('version') + 1
 if is_checkpoint then
-  redis.call('UNLINK', state)
+  redis.call('UNLINK', model_key('state'))
   add_patch(version, '', token, whole(cursor), patch)
   redis.call('HSET', meta, 'checkpoint_bytes', patch.bytes, 'patch_bytes', '0', 'rule', rule)
   redis.call('HDEL', meta, 'damage')
@@ -21,24 +21,24 @@ else
   redis.call('HINCRBY', meta, 'patch_bytes', patch_cost)
 end
 
-if new_params ~= '' then redis.call('SET', params, new_params) end
+if new_params ~= '' then redis.call('SET', model_key('params'), new_params) end
 if summary ~= '' then redis.call('HSET', meta, 'summary', summary) end
 
 local backlog = cursor < get_number('tail') and math.max(get_number('backlog_bytes') - freed_bytes, 0) or 0
 redis.call('HSET', meta, 'cursor', whole(cursor), 'backlog_bytes', whole(backlog), 'recent', recent)
 redis.call('HINCRBY', meta, 'learned', learned)
 for place = 1, #skips, 2 do redis.call('HINCRBY', meta, 'skip:' .. skips[place], skips[place + 1]) end
-redis.call('XTRIM', queue, 'MINID', whole(cursor + 1) .. '-0')
-local oldest = redis.call('XRANGE', queue, '-', '+', 'COUNT', 1)[1]
+redis.call('XTRIM', model_key('queue'), 'MINID', whole(cursor + 1) .. '-0')
+local oldest = redis.call('XRANGE', model_key('queue'), '-', '+', 'COUNT', 1)[1]
 if oldest then redis.call('HSET', meta, 'waiting_since', tonumber(oldest[2][2]) and oldest[2][2] or '0') end
 for _, key in ipairs(spent_blobs) do drop_blob(key) end
 
 if fit_result ~= '' then
-  redis.call('HSET', fits, whole(cursor), fit_result)
-  local positions = redis.call('HKEYS', fits)
+  redis.call('HSET', model_key('fits'), whole(cursor), fit_result)
+  local positions = redis.call('HKEYS', model_key('fits'))
   table.sort(positions, function(a, b) return tonumber(a) < tonumber(b) end)
   for place = 1, #positions - fit_limit do
-    if tonumber(positions[place]) < cursor then redis.call('HDEL', fits, positions[place]) end
+    if tonumber(positions[place]) < cursor then redis.call('HDEL', model_key('fits'), positions[place]) end
   end
 end
 

@@ -2,4 +2,4 @@
 local token, after, last, most = take(), take_number(), take(), take()
 
 if get('owner') ~= token then return 'lost' end
-return redis.call('XRANGE', queue, whole(after + 1), last, 'COUNT', most)
+return redis.call('XRANGE', model_key('queue'), whole(after + 1), last, 'COUNT', most)

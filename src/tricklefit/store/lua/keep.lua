@@ -35,7 +35,7 @@ for request = 1, take_number() do
   local list, statuses, fresh, order, fresh_bytes, fresh_id_bytes = take_list(2), {}, {}, {}, 0, 0
   for place = 1, #list, 2 do
     local id, record = list[place], list[place + 1]
-    local first = fresh[id] or redis.call('HGET', ids, id)
+    local first = fresh[id] or redis.call('HGET', model_key('ids'), id)
     if not first then
       fresh[id], order[#order + 1] = record, id
       fresh_bytes, fresh_id_bytes = fresh_bytes + #record, fresh_id_bytes + 2 * #id
@@ -49,8 +49,8 @@ for request = 1, take_number() do
     replies[request] = 'full'
   else
     for _, id in ipairs(order) do
-      redis.call('HSET', ids, id, fresh[id])
-      redis.call('ZADD', deadlines, has_label(id) and whole(time) or deadline, id)
+      redis.call('HSET', model_key('ids'), id, fresh[id])
+      redis.call('ZADD', model_key('deadlines'), has_label(id) and whole(time) or deadline, id)
     end
     count, bytes, id_bytes = count + #order, bytes + fresh_bytes, id_bytes + fresh_id_bytes
     replies[request] = table.concat(statuses)

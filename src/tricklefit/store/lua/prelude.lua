@@ -1,23 +1,34 @@
--- Put before every model's script. Further keys follow the named ones, and scripts.py defines the limits of keys.
-local work, names, meta, spec, queue, state, blobs, classes, replays, replay_times, fits, snapshots,
-  ids, deadlines, settled, params, sources = unpack(KEYS, 1, 17)
+-- Put before every model's script. One call runs that script for each of several models, in turn: see the end.
+-- scripts.py defines the limits of idempotency keys.
+
 -- About what Redis spends on each of these beside its text, in bytes.
 local KEY_OVERHEAD, PENDING_OVERHEAD, SETTLED_OVERHEAD = 200, 200, 100
-local model_id, channel_prefix = ARGV[1], ARGV[2]
+local channel_prefix = ARGV[1]
+-- Of the model whose turn it is.
+local partition_prefix, model_id, meta, taken, last_argument
 
-local taken = 2
+local function partition_key(part)
+  return partition_prefix .. part
+end
+
+local function model_key(part)
+  return partition_prefix .. model_id .. ':' .. part
+end
+
+-- The model's next argument, or nil if it has no more.
 local function take()
   taken = taken + 1
-  return ARGV[taken]
+  return taken <= last_argument and ARGV[taken] or nil
 end
 
 local function take_number()
-  return tonumber(take())
+  local word = take()
+  return word and tonumber(word)
 end
 
 local function take_list(width)
   local list = {}
-  for place = 1, take_number() * (width or 1) do list[place] = take() end
+  for place = 1, (take_number() or 0) * (width or 1) do list[place] = take() end
   return list
 end
 
@@ -45,10 +56,6 @@ local function get_number(field)
   return tonumber(get(field)) or 0
 end
 
-local function model_key(part)
-  return string.sub(meta, 1, -#'meta' - 1) .. part
-end
-
 local function is_gone()
   return redis.call('EXISTS', meta) == 0
 end
@@ -64,13 +71,13 @@ end
 local function adopt(payload)
   if payload.field == 'blob' then
     redis.call('PERSIST', payload.value)
-    redis.call('SADD', blobs, payload.value)
+    redis.call('SADD', model_key('blobs'), payload.value)
   end
 end
 
 local function drop_blob(key)
   redis.call('UNLINK', key)
-  redis.call('SREM', blobs, key)
+  redis.call('SREM', model_key('blobs'), key)
 end
 
 -- Ends a script that wrote nothing, and frees what was set for it.
@@ -92,28 +99,29 @@ local function announce(change)
 end
 
 local function has_samples_to_learn()
-  return get_number('tail') > get_number('cursor') and not get('paused')
+  local tail, cursor, paused = unpack(redis.call('HMGET', meta, 'tail', 'cursor', 'paused'))
+  return (tonumber(tail) or 0) > (tonumber(cursor) or 0) and not paused
 end
 
 local function first_deadline()
-  return tonumber(redis.call('ZRANGE', deadlines, 0, 0, 'WITHSCORES')[2])
+  return tonumber(redis.call('ZRANGE', model_key('deadlines'), 0, 0, 'WITHSCORES')[2])
 end
 
 -- Drops the oldest idempotency keys: those past their time or number, and those that `budget` has no room for once
 -- they have outlived a client's retries. Returns the bytes by which the rest exceed the budget.
 local function trim_keys(budget, most)
-  local count = redis.call('ZCARD', replay_times)
+  local count = redis.call('ZCARD', model_key('replay_times'))
   if count == 0 then return 0 end
   local bytes, dropped = get_number('replay_bytes'), 0
   while count > 0 and dropped < most do
-    local oldest = redis.call('ZRANGE', replay_times, 0, 0, 'WITHSCORES')
+    local oldest = redis.call('ZRANGE', model_key('replay_times'), 0, 0, 'WITHSCORES')
     local key, age = oldest[1], now() - oldest[2]
     local crowded = bytes + count * KEY_OVERHEAD > budget and age >= KEY_LEAST_MILLISECONDS
     if not (crowded or age >= KEY_MILLISECONDS or count > MOST_KEYS) then break end
     count, dropped = count - 1, dropped + 1
-    bytes = count > 0 and math.max(bytes - 2 * #key - redis.call('HSTRLEN', replays, key), 0) or 0
-    redis.call('HDEL', replays, key)
-    redis.call('ZREM', replay_times, key)
+    bytes = count > 0 and math.max(bytes - 2 * #key - redis.call('HSTRLEN', model_key('replays'), key), 0) or 0
+    redis.call('HDEL', model_key('replays'), key)
+    redis.call('ZREM', model_key('replay_times'), key)
   end
   if dropped > 0 then redis.call('HSET', meta, 'replay_bytes', whole(bytes)) end
   return dropped < most and math.max(bytes + count * KEY_OVERHEAD - budget, 0) or 0
@@ -143,15 +151,15 @@ local function schedule(time, pause)
   local due = time
   if not (has_samples_to_learn() or get('damage')) then
     -- Keys are dropped a little late, so that one visit takes many.
-    local oldest_key = tonumber(redis.call('ZRANGE', replay_times, 0, 0, 'WITHSCORES')[2]) or math.huge
+    local oldest_key = tonumber(redis.call('ZRANGE', model_key('replay_times'), 0, 0, 'WITHSCORES')[2]) or math.huge
     due = math.min(first_deadline() or math.huge, oldest_key + KEY_MILLISECONDS + math.floor(KEY_MILLISECONDS / 1000))
   end
   if due == math.huge then
-    redis.call('ZREM', work, model_id)
+    redis.call('ZREM', partition_key('work'), model_id)
     return
   end
   due = math.max(due, time + pause)
-  redis.call('ZADD', work, whole(due), model_id)
+  redis.call('ZADD', partition_key('work'), whole(due), model_id)
   -- Only a hint to look sooner: workers also poll the set.
   if due - time < 1000 then
     redis.pcall('PUBLISH', channel_prefix .. 'work', model_id .. ' ' .. whole(due - time))
@@ -169,22 +177,36 @@ end
 local function extend_lease(token, milliseconds)
   local ends = whole(now() + milliseconds)
   redis.call('HSET', meta, 'owner', token, 'lease_until', ends)
-  redis.call('ZADD', work, ends, model_id)
+  redis.call('ZADD', partition_key('work'), ends, model_id)
 end
 
 -- What a copy at this version lacks. If Redis has lost history, the stamps differ and the copy gets it all.
 local function patches_after(version, stamp)
   if get('stamp') == stamp then return {} end
-  local later = redis.call('XRANGE', state, whole(version + 1), '+')
+  local later = redis.call('XRANGE', model_key('state'), whole(version + 1), '+')
   local parent = later[1] and later[1][2][2]
   if parent == stamp or parent == '' then return later end
-  return redis.call('XRANGE', state, '-', '+')
+  return redis.call('XRANGE', model_key('state'), '-', '+')
 end
 
 -- A checkpoint has no parent.
 local function add_patch(version, parent, stamp, position, payload)
   adopt(payload)
-  redis.call('XADD', state, whole(version) .. '-0', 'parent', parent, 'stamp', stamp, 'position', position,
+  redis.call('XADD', model_key('state'), whole(version) .. '-0', 'parent', parent, 'stamp', stamp, 'position', position,
     'bytes', payload.bytes, payload.field, payload.value)
   redis.call('HSET', meta, 'version', whole(version), 'stamp', stamp)
+end
+
+-- Each model has its partition's prefix, its id, and a counted list of arguments. If the script fails for one
+-- model, the error stands in place of that model's reply, and the others go on.
+local function for_each_model(script)
+  local replies = {}
+  last_argument = 1
+  while last_argument < #ARGV do
+    partition_prefix, model_id, taken = ARGV[last_argument + 1], ARGV[last_argument + 2], last_argument + 3
+    meta, last_argument = model_key('meta'), taken + ARGV[taken]
+    local ran, reply = pcall(script)
+    replies[#replies + 1] = ran and reply or { err = type(reply) == 'table' and reply.err or tostring(reply) }
+  end
+  return replies
 end

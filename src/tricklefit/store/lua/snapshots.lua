@@ -6,7 +6,7 @@ local most_manual, manual_budget = take_number(), take_number()
 if is_gone() then return refuse('gone', payload) end
 if id ~= '' and not automatic then
   local count, bytes = 0, tonumber(payload.bytes)
-  for _, other in ipairs(redis.call('HVALS', snapshots)) do
+  for _, other in ipairs(redis.call('HVALS', model_key('snapshots'))) do
     if string.find(other, '"automatic":false', 1, true) then
       count, bytes = count + 1, bytes + string.match(other, '"bytes":(%d+)')
     end
@@ -17,12 +17,12 @@ end
 if blob_expired(payload) then return 'expired' end
 
 for place = 1, #removed, 2 do
-  redis.call('HDEL', snapshots, removed[place])
+  redis.call('HDEL', model_key('snapshots'), removed[place])
   drop_blob(removed[place + 1])
 end
 if id ~= '' then
   adopt(payload)
-  redis.call('HSET', snapshots, id, info)
+  redis.call('HSET', model_key('snapshots'), id, info)
 end
 if automatic then redis.call('HSET', meta, 'snapshot_at', whole(now())) end
 return 'ok'

@@ -7,7 +7,7 @@ import asyncio
 import logging
 import ssl
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import Any, Self
@@ -61,6 +61,8 @@ class Connection:
         self.uploading_bytes = 0
         self.upload_lock = asyncio.Lock()
         """These two keep the blobs that are on their way from filling Redis: see payloads.py."""
+        self.script_calls: dict[Hashable, Grouper[Any, Any]] = {}
+        """Where models gather for one call of a script: see scripts.py."""
 
     @classmethod
     def for_settings(cls, settings: Settings) -> Self:
@@ -104,11 +106,14 @@ class Connection:
             return _lacking_rights(server) if server.lacking_rights else None
 
         try:
-            async with self._guarded(0) as topology:
-                primaries = topology.primaries
+            primaries = await self.primaries()
         except TricklefitError as error:
             return [error.detail]
         return await asyncio.gather(*map(fault_of, primaries))
+
+    @property
+    def may_be_cluster(self) -> bool:
+        return self._clustered or self._topology is None
 
     @property
     def memories(self) -> list[Memory]:
@@ -175,36 +180,17 @@ class Connection:
                 replies[place] = outcome if isinstance(outcome, BaseException) else outcome[number]
         return replies
 
-    async def rewrite_logs(self) -> bool:
-        """Has each primary rewrite its append-only file. False if one must be asked again later."""
-
-        async def ask(server: Node, *words: str) -> Any:
-            async with self._guarded(0):
-                (reply,) = await server.send([Command(*words)])
-            if isinstance(reply, Exception):
-                raise StorageError(f"Redis refuses {words[0]}: {reply}")
-            return reply
-
-        async def finished(server: Node) -> dict[str, Any]:
-            while True:
-                info: dict[str, Any] = await ask(server, "INFO", "persistence")
-                if not (info.get("aof_rewrite_in_progress") or info.get("aof_rewrite_scheduled")):
-                    return info
-                await asyncio.sleep(PROBE_SECONDS)
-
+    async def primaries(self) -> list[Node]:
         async with self._guarded(0) as topology:
-            primaries = topology.primaries
-        for server in primaries:
-            if (await finished(server)).get("aof_enabled"):
-                try:
-                    await ask(server, "BGREWRITEAOF")
-                except StorageError as error:
-                    if "already in progress" in error.detail:
-                        return False
-                    raise
-                if (await finished(server)).get("aof_last_bgrewrite_status") != "ok":
-                    return False
-        return True
+            return topology.primaries
+
+    async def ask(self, server: Node, *words: str) -> Any:
+        """For a command that concerns a whole server."""
+        async with self._guarded(0):
+            (reply,) = await server.send([Command(*words)])
+        if isinstance(reply, Exception):
+            raise StorageError(f"Redis refuses {words[0]}: {reply}")
+        return reply
 
     async def publish(self, channel: str, message: str) -> None:
         async with self._guarded(0) as topology:
