@@ -16,7 +16,7 @@ from tricklefit.core.specs import Plan
 from tricklefit.errors import Conflict, Invalid, Overloaded, TimedOut, Unavailable, shown
 from tricklefit.ingest.bodies import QUICK_MATRIX_BYTES, RowOptions, check_format, read_if_quick, read_rows
 from tricklefit.process import settle_memory
-from tricklefit.schema import ReadOptions, SamplesOptions, WaitOptions
+from tricklefit.schema import PredictOptions, ReadOptions, SamplesOptions, WaitOptions
 from tricklefit.settings import Settings
 from tricklefit.store import api_keys
 from tricklefit.store.counters import Counters
@@ -28,6 +28,7 @@ from tricklefit_service.http.access import Access
 from tricklefit_service.http.messages import SHORT_BYTES, Call, Reply
 from tricklefit_service.http.spool import Spool, SpoolSpace
 from tricklefit_service.lanes import Lane, Lanes
+from tricklefit_service.serving import predictor
 from tricklefit_service.serving.cache import ModelCache
 from tricklefit_service.serving.cached_model import CachedModel
 
@@ -140,6 +141,29 @@ class Service:
             return await use(
                 await lane.run(lambda: read_rows(body.take(), call.media_type, cached.columns, options)), lane
             )
+
+    def with_rows_to_predict(
+        self,
+        call: Call,
+        body: Spool,
+        cached: CachedModel,
+        options: PredictOptions,
+        reply: Callable[[Parsed, Lane | None], Awaitable[Reply]],
+    ) -> Awaitable[Reply]:
+        async def counted(parsed: Parsed, lane: Lane | None) -> Reply:
+            answer = await reply(parsed, lane)
+            self.counters.add("predictions", amount=len(parsed.batch))
+            return answer
+
+        return self.with_rows(
+            call,
+            body,
+            cached,
+            options,
+            counted,
+            is_quick=lambda parsed: predictor.is_quick(cached.model, parsed, options),
+            bytes_a_row=predictor.bytes_a_row(cached, options),
+        )
 
     async def footprint(self, body: Spool, media_type: str, cached: CachedModel, bytes_a_row: int = 0) -> int:
         if body.on_disk and body.size > limits.MIB:

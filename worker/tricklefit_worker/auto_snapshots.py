@@ -11,7 +11,7 @@ from tricklefit.store.budgets import budgets_of
 from tricklefit.store.key_names import ModelRef
 from tricklefit.store.leases import Lease
 from tricklefit.store.snapshots import Snapshots, describe
-from tricklefit_worker.resources import Resources
+from tricklefit_worker.resources import LARGE_STATE_BYTES, Resources
 
 _MOST = 16
 _REACH_SECONDS = 48 * 3600
@@ -35,7 +35,9 @@ async def take(resources: Resources, ref: ModelRef, model: Model, position: int,
     if model.state.nbytes > budget:
         await snapshots.remove([], automatic=True)
         return
-    checkpoint = await resources.compute(lambda: patches.checkpoint(model), heavy=True)
+    checkpoint = await resources.compute(
+        lambda: patches.checkpoint(model), heavy=model.state.nbytes > LARGE_STATE_BYTES
+    )
     latest = describe(checkpoint, position, model.scoreboard.samples, note, automatic=True)
     if budgets.memory.used > _MEMORY_SHARE * budgets.memory.capacity:
         # The other half of Redis belongs to samples, so snapshots take no more room than they have.

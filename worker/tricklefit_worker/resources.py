@@ -19,8 +19,10 @@ from tricklefit_worker.pace import Pace
 Result = TypeVar("Result")
 
 TURNS_AT_ONCE = 32
-"""Their claims share a round trip to Redis, and their commits a write to its disk."""
+"""Their claims share one call to Redis, and so do their commits."""
 _THREADS = 8
+LARGE_STATE_BYTES = 1 << 20
+"""A larger state is packed in a thread."""
 
 
 @dataclass

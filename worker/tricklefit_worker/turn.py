@@ -25,12 +25,11 @@ from tricklefit.store.scripts import ModelGone
 from tricklefit_worker import auto_snapshots
 from tricklefit_worker.consumer import Consumer, Interrupted
 from tricklefit_worker.pace import LOOP_SECONDS
-from tricklefit_worker.resources import Copy, Resources
+from tricklefit_worker.resources import LARGE_STATE_BYTES, Copy, Resources
 
 _RETRY_SECONDS = 2.0
 # Under a steady trickle of small writes, a short rest lets one commit cover many of them.
 _REST_SECONDS, _TRICKLE_BYTES = 0.005, 64 << 10
-_LARGE_STATE_BYTES = 1 << 20
 # A turn is longer where its commit is dear, so that commits take a small part of the time.
 _SHORTEST_TURN_SECONDS, _LONGEST_TURN_SECONDS, _COMMITS_A_TURN = 0.1, 0.5, 10
 # The summary of scores costs more than a small commit does, so it is renewed once in this many samples.
@@ -76,9 +75,11 @@ class Turn:
         self._resources, self._copy, self._lease = resources, copy, lease
         self._started = time.monotonic()
         self._lost = False
+        self._keeper: asyncio.Task[None] | None = None
 
     async def run(self) -> None:
-        keeper = asyncio.create_task(self._keep_lease())
+        # Most turns end long before their lease needs renewing, and a timer costs far less than a task.
+        timer = asyncio.get_running_loop().call_later(self._renewal_seconds, self._start_keeping_lease)
         try:
             await self._work_or_rescue()
         except Interrupted:
@@ -95,7 +96,9 @@ class Turn:
             self._resources.counters.add("turns", "damaged")
             await self._lease.release(_RETRY_SECONDS, reason)
         finally:
-            keeper.cancel()
+            timer.cancel()
+            if self._keeper:
+                self._keeper.cancel()
 
     async def _work_or_rescue(self) -> None:
         record = self._lease.record
@@ -184,7 +187,7 @@ class Turn:
         trickle = consumed < _TRICKLE_BYTES and progress.cursor == record.tail
         known_light = trickle and not is_checkpoint and 0 < copy.packing_seconds < LOOP_SECONDS
         state = await resources.compute(
-            stored_form, heavy=not known_light and model.state.nbytes > _LARGE_STATE_BYTES
+            stored_form, heavy=not known_light and model.state.nbytes > LARGE_STATE_BYTES
         )
         lease.replica.model, params = model, model.spec.params
         scoreboard, samples = model.scoreboard, model.scoreboard.samples
@@ -213,7 +216,7 @@ class Turn:
             model = replica.model
             if not warming.is_ready_for(model.plan):
                 await asyncio.to_thread(warming.compile_for, model.plan)
-            heavy = model.state.nbytes > _LARGE_STATE_BYTES
+            heavy = model.state.nbytes > LARGE_STATE_BYTES
             self._copy.changes = await self._resources.compute(lambda: Changes(model), heavy=heavy)
         return self._copy.changes
 
@@ -238,11 +241,18 @@ class Turn:
             return False
         return True
 
+    @property
+    def _renewal_seconds(self) -> float:
+        return self._resources.settings.lease_seconds / 4
+
+    def _start_keeping_lease(self) -> None:
+        self._keeper = asyncio.create_task(self._keep_lease())
+
     async def _keep_lease(self) -> None:
-        while not self._lost:
-            await asyncio.sleep(self._resources.settings.lease_seconds / 4)
-            try:
+        try:
+            while True:
                 with suppress(Unavailable, StorageError):
                     await self._expire(await self._lease.renew())
-            except (LeaseLost, ModelGone):
-                self._lost = True
+                await asyncio.sleep(self._renewal_seconds)
+        except (LeaseLost, ModelGone):
+            self._lost = True

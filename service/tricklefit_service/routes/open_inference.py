@@ -90,19 +90,9 @@ async def infer(service: TheService, call: TheCall, name: Name) -> Reply:
         check_id_count(len(parsed.ids or ()))
         by_row, shared = await predictor.fields_for(cached, parsed, options, lane)
         arguments = name, request, by_row, shared, list(cached.model.classes)
-        reply = await lane.run(outputs.reply, *arguments) if lane else outputs.reply(*arguments)
-        service.counters.add("predictions", amount=len(parsed.batch))
-        return reply
+        return await lane.run(outputs.reply, *arguments) if lane else outputs.reply(*arguments)
 
-    return await service.with_rows(
-        call,
-        rows,
-        cached,
-        options,
-        answer,
-        is_quick=lambda parsed: predictor.is_quick(cached.model, parsed, options),
-        bytes_a_row=predictor.bytes_a_row(cached, options),
-    )
+    return await service.with_rows_to_predict(call, rows, cached, options, answer)
 
 
 async def _translated(

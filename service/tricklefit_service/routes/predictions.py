@@ -1,5 +1,6 @@
 """Reads that score rows with the cached model."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import Query
@@ -38,21 +39,8 @@ async def predict(
         if row and (fields := await predictor.predict_row(cached, row, service.lanes.light)):
             service.counters.add("predictions")
             return Reply(fields)
-
-    async def answer(parsed: Parsed, lane: Lane | None) -> Reply:
-        reply = await predictor.reply_for(call, cached, parsed, options, lane)
-        service.counters.add("predictions", amount=len(parsed.batch))
-        return reply
-
-    return await service.with_rows(
-        call,
-        body,
-        cached,
-        options,
-        answer,
-        is_quick=lambda parsed: predictor.is_quick(cached.model, parsed, options),
-        bytes_a_row=predictor.bytes_a_row(cached, options),
-    )
+    reply = partial(predictor.reply_for, call, cached, options)
+    return await service.with_rows_to_predict(call, body, cached, options, reply)
 
 
 @router.post(

@@ -55,7 +55,7 @@ class CachedModel:
         """It has been read here, so its commits matter. A model that is only written to needs no copy."""
         self.stale = self.gone = False
         self.used_at = self.checked_at = time.monotonic()
-        self.predicted_at = -math.inf
+        self.predicted_at = self.row_predicted_at = -math.inf
         self.nbytes = 0
         self._damage = ""
         self._on_refresh = on_refresh

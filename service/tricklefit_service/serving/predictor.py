@@ -1,7 +1,7 @@
 """Predictions from a cached model as replies, with the keeping of those that have ids."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -29,14 +29,16 @@ _DEFAULT_OPTIONS = PredictOptions()
 _QUICK_WORK = 1 << 20
 _WORK_A_CHAR, _WORK_A_SCORE, _WORK_A_DETAIL, _WORK_AN_ID = 64, 16, 1 << 14, 1 << 10
 _WORK_A_FORECAST = 1 << 12
+# A model is busy if its requests come closer together than this.
+_BUSY_SECONDS = 0.001
 # A large batch is scored and written out in slices of about this many numbers.
 _SLICE_NUMBERS, _NUMBERS_A_DETAIL = 1 << 15, 8
 
 
 def is_quick(model: Model, parsed: Parsed, options: PredictOptions) -> bool:
     batch, rows = parsed.batch, len(parsed.batch)
-    work = (batch.numbers.size + _WORK_A_CHAR * batch.chars.size + _WORK_A_SCORE * rows) * model.outputs
-    work += _WORK_A_FORECAST * rows * model.outputs if model.panel else 0
+    work_a_row = _WORK_A_SCORE + (_WORK_A_FORECAST if model.panel else 0)
+    work = (batch.numbers.size + _WORK_A_CHAR * batch.chars.size + work_a_row * rows) * model.outputs
     if options.explain or options.top_k or options.interval:
         work += _WORK_A_DETAIL * rows
     return work + (_WORK_AN_ID * rows if parsed.ids else 0) < _QUICK_WORK
@@ -50,14 +52,12 @@ def bytes_a_row(cached: CachedModel, options: PredictOptions) -> int:
 
 
 async def reply_for(
-    call: Call, cached: CachedModel, parsed: Parsed, options: PredictOptions, lane: Lane | None
+    call: Call, cached: CachedModel, options: PredictOptions, parsed: Parsed, lane: Lane | None
 ) -> Reply:
     """Without a lane, the work is done on the event loop."""
     if lane is None or parsed.single:
         by_row, shared = await fields_for(cached, parsed, options, lane)
-        return Reply(
-            ({name: values[0] for name, values in by_row.items()} if parsed.single else by_row) | shared
-        )
+        return Reply(_only_row(by_row, shared) if parsed.single else by_row | shared)
     pending = cached.pending if parsed.ids else None
     lists, shared, records = await cached.read_in_thread(partial(_in_slices, call, parsed, options), lane)
     if pending and parsed.ids:
@@ -65,12 +65,19 @@ async def reply_for(
     return SpooledReply(lists, shared)
 
 
-def predict_row(cached: CachedModel, row: Row, lane: Lane) -> Awaitable[Fields | None]:
-    """Shares a batch with the rows that come at the same time. None if it must be read alone."""
+def _only_row(by_row: Fields, shared: Fields) -> Fields:
+    return {name: values[0] for name, values in by_row.items()} | shared
+
+
+async def predict_row(cached: CachedModel, row: Row, lane: Lane) -> Fields | None:
+    """None if the body must be read the ordinary way. A busy model's rows wait for others, to share a batch."""
+    last_at, cached.row_predicted_at = cached.row_predicted_at, cached.used_at
+    if cached.used_at - last_at > _BUSY_SECONDS:
+        return (await _predict_rows(cached, lane, [row]))[0]
     batchers, has_id = cached.row_batchers, "id" in row
     if has_id not in batchers:
         batchers[has_id] = Grouper(partial(_predict_rows, cached, lane))
-    return batchers[has_id].submit(row, LARGEST_ROW)
+    return await batchers[has_id].submit(row, LARGEST_ROW)
 
 
 async def _predict_rows(cached: CachedModel, lane: Lane, rows: list[Row]) -> Sequence[Fields | None]:
@@ -81,6 +88,8 @@ async def _predict_rows(cached: CachedModel, lane: Lane, rows: list[Row]) -> Seq
         by_row, shared = await fields_for(cached, parsed, _DEFAULT_OPTIONS, None if quick else lane)
     except (Invalid, TooLarge):
         return [None] * len(rows)
+    if len(rows) == 1:
+        return [_only_row(by_row, shared)]
     columns = [values.tolist() if type(values) is np.ndarray else values for values in by_row.values()]
     return [dict(zip(by_row, row, strict=False), **shared) for row in zip(*columns, strict=True)]
 
@@ -89,19 +98,20 @@ async def fields_for(
     cached: CachedModel, parsed: Parsed, options: PredictOptions, lane: Lane | None
 ) -> tuple[Fields, Fields]:
     """The reply's fields that have an item for each row, and those that all rows share."""
-
-    def predict(model: Model, position: int) -> tuple[Fields, list[bytes], Fields]:
-        return *_predict(model, parsed.batch, options, bool(pending)), predicting.shared_fields(
-            model, position, parsed, options
-        )
-
-    pending = cached.pending if parsed.ids else None
-    by_row, records, shared = (
+    pending, predict = cached.pending if parsed.ids else None, partial(_all_at_once, parsed, options)
+    by_row, shared, records = (
         await cached.read_in_thread(predict, lane) if lane else predict(cached.model, cached.replica.position)
     )
     if pending and parsed.ids:
         by_row["id_status"] = await pending.keep(parsed.ids, records)
     return by_row, shared
+
+
+def _all_at_once(
+    parsed: Parsed, options: PredictOptions, model: Model, position: int
+) -> tuple[Fields, Fields, list[bytes]]:
+    by_row, records = _predict(model, parsed.batch, options, bool(parsed.ids))
+    return by_row, predicting.shared_fields(model, position, parsed, options), records
 
 
 def _in_slices(

@@ -119,14 +119,14 @@ class Model:
         model.refresh_indexes()
         return model
 
-    def refresh_indexes(self) -> None:
-        """For state that came from storage."""
+    def refresh_indexes(self, *, anew: bool = False) -> None:
+        """For state that came from storage; `anew` if it took the place of other state."""
         self.forget_terms()
         for vocabulary in (self.features.vocabulary, self.panel.keys.vocabulary if self.panel else None):
             if vocabulary is not None:
-                vocabulary.refresh_index()
+                vocabulary.refresh_index(anew=anew)
         if self.challenger:
-            self.challenger.model.refresh_indexes()
+            self.challenger.model.refresh_indexes(anew=anew)
 
     def set_challenger(self, model: "Model", compared: Arrays | None = None) -> None:
         """For a model that has none. `compared` is the state of an earlier comparison."""
@@ -238,13 +238,13 @@ class Model:
         if self.top_layer and len(batch):
             scores = np.concatenate([self.top_layer.serve(chunk).scores for chunk in self.chunks(batch)])
             return scores, bool(np.isfinite(scores).all())
-        scores, start, finite = np.empty((len(batch), self.outputs)), 0, True
+        scores, start, finite = np.empty((len(batch.numbers), self.task.outputs)), 0, True
         serving, scores[:] = self.terms()
         for chunk in self.chunks(batch):
-            rows, part = self.features.transform(chunk), scores[start : start + len(chunk)]
+            rows = self.features.transform(chunk)
+            part = scores[start : (start := start + len(rows.raw))]
             for learner, factor in serving:
                 finite &= learner.add_scores(rows, factor, part)
-            start += len(chunk)
         return scores, finite
 
     def scores(self, batch: Batch) -> Floats:

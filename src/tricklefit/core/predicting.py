@@ -105,7 +105,10 @@ def kept_scores(model: Model, batch: Batch, predicted: Predicted) -> Floats:
 
 
 def _labels(model: Model, chosen: Floats) -> list[Any]:
-    return list(np.array([*model.task.classes, None], object)[chosen.astype(np.intp)].tolist())
+    labels = [*model.task.classes, None]
+    if len(chosen) == 1:
+        return [labels[int(chosen[0])]]
+    return list(np.array(labels, object)[chosen.astype(np.intp)].tolist())
 
 
 def _abstaining(

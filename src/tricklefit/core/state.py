@@ -12,8 +12,8 @@ from tricklefit.errors import Damaged
 Arrays = dict[str, NDArray[Any]]
 Tracking = Literal["compare", "append", "mark"]
 _NO_MARKS: NDArray[np.uint8] = np.empty(0, np.uint8)
-# Up to this size, naming the changed places would take as much room as the array.
-_SMALL_BYTES = 128
+# Up to this size, finding the changed places would cost more than writing the whole array.
+_SMALL_BYTES = 1024
 
 
 @inline
@@ -40,7 +40,9 @@ class Buffer:
     def replace(self, array: NDArray[Any]) -> None:
         self.data = np.array(array, order="C")
         self.size = len(array)
-        self.row_bytes = array.itemsize * math.prod(array.shape[1:])
+        self.row_bytes = (
+            array.nbytes // self.size if self.size else array.itemsize * math.prod(array.shape[1:])
+        )
         self.marks = np.zeros(self.size // 8 + 1, np.uint8) if self.tracking == "mark" else _NO_MARKS
         self._saved_size: int | None = None
         self._saved = b""
@@ -65,17 +67,24 @@ class Buffer:
     def mark_saved(self) -> None:
         self._saved_size = self.size
         if self.tracking == "compare":
-            self._saved = self.used.tobytes()
-        elif self.size:
+            self._saved = self.data[: self.size].tobytes()
+        elif self.size and self.tracking == "mark":
             self.marks.fill(0)
 
     def changes(self) -> Arrays:
         if self._saved_size is None:
             return {"whole": self.used}
+        if not self.size:
+            return {}
         if self.tracking == "append" or not self._saved_size * self.row_bytes:
             return self._tail(self._saved_size)
-        if self.tracking == "compare" and self.size * self.row_bytes <= _SMALL_BYTES:
-            return {} if self.used.tobytes() == self._saved else {"whole": self.used}
+        if self.size * self.row_bytes <= _SMALL_BYTES:
+            used = self.used
+            if self.tracking == "compare":
+                same = used.tobytes() == self._saved
+            else:
+                same = self.size == self._saved_size and not self.marks.tobytes().strip(b"\0")
+            return {} if same else {"whole": used}
         old = self.data[: self._saved_size]
         if self.tracking == "compare":
             old = old.reshape(-1)
@@ -148,7 +157,7 @@ class State:
             array, blank = arrays[name], buffer.data
             require(array.dtype == blank.dtype, f"the type of {name}")
             require(array.ndim == blank.ndim and array.shape[1:] == blank.shape[1:], f"the shape of {name}")
-            if array.dtype.kind == "f":
+            if array.size and array.dtype.kind == "f":
                 sound = ~np.isinf(array) if name in self._with_gaps else np.isfinite(array)
                 require(sound.all(), f"a number in {name}")
             buffer.replace(array)
@@ -179,4 +188,8 @@ def require(condition: object, what: str) -> None:
 
 
 def within(values: Any, low: float, high: float) -> bool:
-    return bool(np.all((values >= low) & (values <= high)))
+    """False for NaN."""
+    values = np.asarray(values)
+    return not values.size or bool(
+        low <= np.minimum.reduce(values, None) and np.maximum.reduce(values, None) <= high
+    )

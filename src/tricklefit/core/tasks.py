@@ -101,7 +101,7 @@ class Task:
 
     def rates(self, targets: Floats, weights: Floats) -> Floats:
         """For classes: how often each output's is the true one, kept off 0 and 1."""
-        counts = np.bincount(targets.clip(0).astype(np.intp), weights, len(self.classes)) + 0.5
+        counts = np.bincount(np.maximum(targets, 0).astype(np.intp), weights, len(self.classes)) + 0.5
         return np.asarray(counts / counts.sum(), np.float64)[-self.outputs :]
 
     def constant_scores(self, means: Floats) -> Floats:

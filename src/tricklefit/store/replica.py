@@ -16,7 +16,7 @@ from tricklefit.store.scripts import as_dict, run_script
 
 PYTHON_BYTES_A_MODEL = 32 << 10
 """About what a copy takes beside its arrays."""
-_LOAD_IN_THREAD_BYTES = 256 << 10
+_LOAD_IN_THREAD_BYTES = 512 << 10
 _PATCH_IN_THREAD_BYTES = limits.MIB
 
 
@@ -74,22 +74,22 @@ class Replica:
 
     async def _apply(self, stored: list[StoredPatch], anew: bool) -> None:
         parts = [await payloads.fetch(self.connection, patch.payload) for patch in stored]
-        if anew and sum(map(len, parts)) > _LOAD_IN_THREAD_BYTES:
-            self.model = await asyncio.to_thread(_load, parts)
-        elif anew:
-            self.model = _load(parts)
-        elif sum(map(len, parts)) > _PATCH_IN_THREAD_BYTES:
-            self.model = await asyncio.to_thread(self._patched, parts)
-        else:
-            assert self.model is not None
-            async with self.lock:
+        size = sum(map(len, parts))
+        if size > (_LOAD_IN_THREAD_BYTES if anew else _PATCH_IN_THREAD_BYTES):
+            self.model = await asyncio.to_thread(patches.load if anew else self._patched, parts)
+            return
+        async with self.lock:
+            if anew:
+                self.model = patches.load(parts, self.model)
+            else:
+                assert self.model is not None
                 self.model = patches.apply_patches(self.model, parts)
 
     def _patched(self, parts: list[bytes]) -> Model:
         """A model that serves requests meanwhile is left as it is, and a copy is patched."""
         assert self.model is not None
         if self._serving and not self.model.old_form:
-            return _load([patches.checkpoint(self.model), *parts])
+            return patches.load([patches.checkpoint(self.model), *parts])
         return patches.apply_patches(self.model, parts)
 
     def advance(self, version: int, stored: list[StoredPatch]) -> None:
@@ -102,7 +102,3 @@ class Replica:
     async def report_damage(self, reason: str) -> None:
         """A worker that holds a good copy then stores it anew."""
         await run_script(self.connection, "report_damage", self.ref, reason)
-
-
-def _load(parts: list[bytes]) -> Model:
-    return patches.apply_patches(patches.from_checkpoint(parts[0]), parts[1:])

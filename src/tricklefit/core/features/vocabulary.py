@@ -215,9 +215,9 @@ class Vocabulary:
         self.refresh_index()
         return np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
 
-    def refresh_index(self, room: int = 0) -> None:
-        """Index the features that came with stored state."""
-        if len(self._index) < 2 * max(room, len(self)) or self._dropped_when_indexed != self.dropped:
+    def refresh_index(self, room: int = 0, *, anew: bool = False) -> None:
+        """Index the features that came with stored state. `anew` if they need not include those it had."""
+        if anew or len(self._index) < 2 * max(room, len(self)) or self._dropped_when_indexed != self.dropped:
             self._index = np.zeros(_power_of_two(2 * max(room, len(self))), np.int32)
             self._indexed, self._dropped_when_indexed = 0, self.dropped
         if self._indexed < len(self):

@@ -9,8 +9,9 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast, get_args, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Generic, ParamSpec, TypeVar, cast, get_args, get_type_hints
 
 import numba
 import numpy as np
@@ -42,6 +43,7 @@ Bytes = Annotated[NDArray[np.uint8], types.uint8[::1]]
 ByteMatrix = Annotated[NDArray[np.uint8], types.uint8[:, ::1]]
 Singles = Annotated[NDArray[np.float32], types.float32[::1]]
 SingleMatrix = Annotated[NDArray[np.float32], types.float32[:, ::1]]
+StridedSingles = Annotated[NDArray[np.float32], types.float32[:, :]]
 SingleCube = Annotated[NDArray[np.float32], types.float32[:, :, ::1]]
 InputVector = Annotated[NDArray[np.float64], types.Array(types.float64, 1, "C", readonly=True)]
 InputMatrix = Annotated[NDArray[np.float64], types.Array(types.float64, 2, "C", readonly=True)]
@@ -104,8 +106,13 @@ class Kernel(Generic[Arguments, Result]):
         self._call: Callable[..., Result] = self._first_call
         KERNELS.append(self)
 
-    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        return self._call(*args, **kwargs)
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result: ...
+
+    else:
+        # A method that passed the arguments on would cost as much as a small kernel's work.
+        __call__ = property(attrgetter("_call"))
 
     @property
     def name(self) -> str:

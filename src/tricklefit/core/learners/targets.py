@@ -6,6 +6,7 @@ import numpy as np
 
 from tricklefit.batch import Floats
 from tricklefit.core.features.memory import RowMemory
+from tricklefit.core.jit.compiled import Kernel, Matrix, StridedSingles, Vector
 from tricklefit.core.state import require, within
 from tricklefit.core.tasks import REGRESSION, Task
 
@@ -33,9 +34,19 @@ class Targets(NamedTuple):
         return values
 
 
+@Kernel
+def add_outputs(outputs: StridedSingles, base: Vector, scale: float, factor: float, scores: Matrix) -> None:
+    """Adds `factor` times a learner's scores, for as many rows as it has `outputs`."""
+    for row in range(len(outputs)):
+        for output in range(len(base)):
+            scores[row, output] += factor * base[output]
+        for output in range(outputs.shape[1]):
+            scores[row, output] += factor * scale * outputs[row, output]
+
+
 def targets_of(memory: RowMemory, task: Task) -> Targets:
     weights = np.maximum(memory.weights, 1e-30)
-    weights /= weights.mean()
+    weights /= weights.sum() / len(weights)
     if task.kind != REGRESSION:
         base = task.constant_scores(task.rates(memory.targets, weights))
         truths = task.truths(memory.targets, MOST_CLASSES)

@@ -1,6 +1,5 @@
 """The stored form of queue entries and model state: a JSON header and raw arrays under a checksum."""
 
-import math
 import struct
 from collections.abc import Mapping
 from typing import Any
@@ -17,17 +16,22 @@ _MAGIC = b"TFIT"
 _PREFIX = struct.Struct("<4sIQ")
 _CHECKSUM_BYTES = 8
 _DTYPES = {np.dtype(kind).str: np.dtype(kind) for kind in ("<f8", "<f4", "<i8", "<u8", "<i4", "u1")}
+_DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
+# Smaller arrays are quicker to copy than to take a view of.
+_COPIED_BYTES = 4096
 
 
 def pack(version: int, header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> bytes:
     """Arrays start at multiples of 8 bytes, so that `unpack` can return views."""
-    contents = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
+    contents = [(name, _DTYPE_NAMES[array.dtype], array.shape) for name, array in arrays.items()]
     description = orjson.dumps([header, contents])
     description += b" " * (-len(description) % 8)
-    parts: list[Any] = [_PREFIX.pack(_MAGIC, version, len(description)), description]
+    parts: list[Any] = [_PREFIX.pack(_MAGIC, version, len(description)) + description]
     for array in arrays.values():
-        if array.size:
-            parts += (array.data, bytes(-array.nbytes % 8))
+        if size := array.nbytes:
+            parts.append(array.tobytes() if size <= _COPIED_BYTES else array.data)
+            if size % 8:
+                parts.append(bytes(-size % 8))
     checksum = xxhash.xxh3_64()
     for part in parts:
         checksum.update(part)
@@ -48,7 +52,7 @@ def unpack(packed: bytes, newest: int) -> tuple[int, dict[str, Any], Arrays]:
         arrays = {}
         for name, dtype, shape in contents:
             array = arrays[name] = np.ndarray(shape, _DTYPES[dtype], body, offset)
-            offset += 8 * math.ceil(array.nbytes / 8)
+            offset += (array.nbytes + 7) & -8
         return version, dict(header), arrays
     except (ValueError, TypeError, KeyError) as error:
         raise Damaged(f"stored bytes contradict their own description: {error}") from error

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import orjson
 
 from tricklefit.core.model import Model
 from tricklefit.core.persistence import migrations
@@ -17,6 +18,7 @@ from tricklefit.schema import ModelSpec
 
 STATE_VERSION = 2
 """Of checkpoints, patches, snapshots and exports. Any change to their bytes takes a new one, and a migration."""
+_Patch = tuple[dict[str, Any], Arrays]
 
 
 def header_of(model: Model) -> dict[str, Any]:
@@ -27,13 +29,16 @@ def header_of(model: Model) -> dict[str, Any]:
     }
 
 
-def checkpoint(model: Model) -> bytes:
-    header = header_of(model) | {
+def _checkpoint_header(model: Model) -> dict[str, Any]:
+    return header_of(model) | {
         "lineage": model.lineage,
         "restores": [mark.model_dump() for mark in model.restores],
         "challenger": model.challenger and header_of(model.challenger.model),
     }
-    return pack(STATE_VERSION, header, model.state.arrays())
+
+
+def checkpoint(model: Model) -> bytes:
+    return pack(STATE_VERSION, _checkpoint_header(model), model.state.arrays())
 
 
 def deflated(packed: bytes) -> bytes:
@@ -81,6 +86,22 @@ def from_checkpoint(packed: bytes) -> Model:
     return open_model(version, header, arrays)
 
 
+def load(packed: Sequence[bytes], earlier: Model | None = None) -> Model:
+    """From a checkpoint and its patches.
+
+    Building a model takes ten times as long as filling it. So an `earlier` one is filled in place and returned,
+    where only what it has learned differs.
+    """
+    if earlier and not earlier.old_form:
+        version, header, arrays = unpack(packed[0], STATE_VERSION)
+        if version == STATE_VERSION and orjson.dumps(header) == orjson.dumps(_checkpoint_header(earlier)):
+            patches = _unpacked(packed[1:])
+            earlier.state.apply({f"{name}:whole": array for name, array in arrays.items()})
+            earlier.refresh_indexes(anew=True)
+            return _patched(earlier, patches)
+    return apply_patches(from_checkpoint(packed[0]), packed[1:])
+
+
 class Changes:
     """Follows a model from the state that is stored, which must be in the present format."""
 
@@ -105,9 +126,19 @@ class Changes:
 
 def apply_patches(model: Model, packed: Sequence[bytes]) -> Model:
     """All are checked before any is applied. Returns the model, which is a new one if it had to be migrated."""
-    patches = [unpack(patch, STATE_VERSION)[1:] for patch in packed]
-    if model.old_form and patches:
-        return _patched_in_old_form(*model.old_form, patches)
+    patches = _unpacked(packed)
+    return (
+        _patched_in_old_form(*model.old_form, patches)
+        if model.old_form and patches
+        else _patched(model, patches)
+    )
+
+
+def _unpacked(packed: Sequence[bytes]) -> list[_Patch]:
+    return [unpack(patch, STATE_VERSION)[1:] for patch in packed]
+
+
+def _patched(model: Model, patches: list[_Patch]) -> Model:
     for header, arrays in patches:
         for one, new_classes in zip(_models(model), header["new_classes"], strict=True):
             if new_classes:
@@ -119,9 +150,7 @@ def apply_patches(model: Model, packed: Sequence[bytes]) -> Model:
     return model
 
 
-def _patched_in_old_form(
-    header: dict[str, Any], arrays: Arrays, patches: list[tuple[dict[str, Any], Arrays]]
-) -> Model:
+def _patched_in_old_form(header: dict[str, Any], arrays: Arrays, patches: list[_Patch]) -> Model:
     """A patch has its checkpoint's format, since a worker's first commit in a newer one is a checkpoint."""
     state = State()
     for name, array in arrays.items():

@@ -145,12 +145,8 @@ class LinearLearner(Learner):
     def end_round(self, ended: Round) -> None:
         if self.replays and len(ended.memory):
             self._replay(ended)
-        for buffer in (self._dense, self._cells):
-            weights, frozen = buffer.used[:, 0], buffer.used[:, -1]
-            moved = weights.view(np.int64) != frozen.view(np.int64)
-            marks = np.packbits(moved.any(axis=1) if moved.ndim > 1 else moved, bitorder="little")
-            buffer.marks[: len(marks)] |= marks
-            frozen[:] = weights
+        dense, cells = self._dense, self._cells
+        loops.freeze(dense.used, dense.marks, cells.used, cells.marks)
 
     def _replay(self, ended: Round) -> None:
         """One pass learns too little from a few texts a class, so a young model goes over them again."""

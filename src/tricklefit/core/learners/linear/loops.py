@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tricklefit.core.features.encoding import Encoded
 from tricklefit.core.jit.compiled import (
     Bytes,
+    Cube,
     InputMatrix,
     InputVector,
     Kernel,
@@ -34,6 +35,7 @@ from tricklefit.core.learners.linear.table import (
 )
 from tricklefit.core.learners.linear.ties import Ties, no_ties, settle, ties_of
 from tricklefit.core.learners.protocol import Labels
+from tricklefit.core.state import mark
 
 Step = Callable[[Table, Sample, Vector, float, float, Any], int]
 """(table, sample, nets, target, weight, params) -> UNCHANGED, UPDATED or OVERFLOW.
@@ -92,6 +94,27 @@ def add_settled_scores(
         settle(weights, sample, nets, multiclass, ties)
         finite &= _all_finite(nets)
     return finite
+
+
+@Kernel
+def freeze(dense: Cube, changed_outputs: Bytes, cells: Matrix, changed_cells: Bytes) -> None:
+    """Copies each weight to its last field, and marks those that had moved."""
+    for output in range(len(dense)):
+        weights, frozen = dense[output, 0], dense[output, -1]
+        for feature in range(len(weights)):
+            if _differ(weights[feature], frozen[feature]):
+                frozen[feature] = weights[feature]
+                mark(changed_outputs, output)
+    for cell in range(len(cells)):
+        if _differ(cells[cell, 0], cells[cell, -1]):
+            cells[cell, -1] = cells[cell, 0]
+            mark(changed_cells, cell)
+
+
+@inline
+def _differ(one: float, other: float) -> bool:
+    """In their bits, as -0.0 and 0.0 do."""
+    return one != other or math.copysign(1.0, one) != math.copysign(1.0, other)
 
 
 @inline

@@ -23,7 +23,7 @@ from tricklefit.core.learners.mlp.backprop import (
     Training,
 )
 from tricklefit.core.learners.protocol import Candidate, Learner, Parts, Round, Rule, RuleParams, Setup
-from tricklefit.core.learners.targets import MOST_CLASSES, Targets, check_base, targets_of
+from tricklefit.core.learners.targets import MOST_CLASSES, Targets, add_outputs, check_base, targets_of
 from tricklefit.core.state import require, within
 
 SCALE, STEPS, CODED_AT = range(3)
@@ -76,14 +76,16 @@ class Network(Learner):
         return min(self._base.size, MOST_CLASSES)
 
     def add_scores(self, rows: Rows, factor: float, scores: Floats) -> bool:
-        outputs = np.zeros((len(scores), self._outputs), np.float32)
-        if self._average.size:
-            net, layers = self._net(self._average.data), self._layers(min(len(scores), _ROWS_AT_ONCE))
-            for start in range(0, len(scores), _ROWS_AT_ONCE):
-                chosen = np.arange(start, min(start + _ROWS_AT_ONCE, len(scores)))
-                backprop.forward(net, rows.raw, rows.sparse, chosen, Layers(*layers[:3], outputs[start:]))
-        scores[:, : self._base.size] += factor * self._base.data
-        scores[:, : self._outputs] += factor * self._facts.data[SCALE] * outputs
+        base, scale, count = self._base.data, self._facts.data[SCALE], len(scores)
+        if not self._average.size:
+            scores[:, : len(base)] += factor * base
+            return True
+        net = self._net(self._average.data)
+        for start in range(0, count, _ROWS_AT_ONCE):
+            chosen = np.arange(start, min(start + _ROWS_AT_ONCE, count))
+            layers = self._layers(len(chosen))
+            backprop.forward(net, rows.raw, rows.sparse, chosen, layers)
+            add_outputs(layers.outputs, base, scale, factor, scores[start:])
         return True
 
     def explain(self, rows: Rows, outputs: NDArray[np.intp]) -> Parts:
@@ -160,8 +162,12 @@ class Network(Learner):
         )
 
     def _layers(self, rows: int, outputs: int | None = None) -> Layers:
-        widths = self._inputs, WIDTH, WIDTH, outputs or self._outputs
-        return Layers(*(np.empty((rows, width), np.float32) for width in widths))
+        return Layers(
+            np.empty((rows, self._inputs), np.float32),
+            np.empty((rows, WIDTH), np.float32),
+            np.empty((rows, WIDTH), np.float32),
+            np.empty((rows, outputs or self._outputs), np.float32),
+        )
 
     def _forget(self) -> None:
         for buffer in (self._weights, self._average, self._squares, self._base):

@@ -15,7 +15,7 @@ from tricklefit.core.features.binning import COLUMN, FrequentValues, sorted_colu
 from tricklefit.core.features.encoding import Encoded
 from tricklefit.core.features.stage import Rows
 from tricklefit.core.learners.protocol import Candidate, Learner, Parts, Round, Rule, RuleParams, Setup
-from tricklefit.core.learners.targets import MOST_CLASSES, Targets, check_base, targets_of
+from tricklefit.core.learners.targets import MOST_CLASSES, Targets, add_outputs, check_base, targets_of
 from tricklefit.core.learners.trees import boosting
 from tricklefit.core.learners.trees.boosting import BINS, DEPTH, Sample, Scratch, Trees
 from tricklefit.core.state import require, within
@@ -76,8 +76,7 @@ class Forest(Learner):
         if self._splits.size:
             leaf_of = np.empty(boosting.BLOCK_ROWS, np.uint8)
             boosting.sum_leaves(self._trees, self._bins(rows.raw, rows.sparse), leaf_of, sums)
-        scores[:, : self._base.size] += factor * self._base.data
-        scores[:, : len(sums)] += factor * self._facts.data[SCALE] * sums.T
+        add_outputs(sums.T, self._base.data, self._facts.data[SCALE], factor, scores)
         return True
 
     def explain(self, rows: Rows, outputs: NDArray[np.intp]) -> Parts:
@@ -178,11 +177,11 @@ class Forest(Learner):
         earlier, latest = raw[: -ended.rows : len(raw) // 256 + 1], raw[-ended.rows :]
         if not len(earlier):
             return False
-        rows = np.concatenate([earlier, latest])
-        return any(
-            (outside[-len(latest) :].mean(axis=0) - outside[: len(earlier)].mean(axis=0)).max(initial=0) > 0.5
-            for outside in (rows > highest, rows < edges[:, 0])
+        before, now = (
+            np.array([rows > highest, rows < edges[:, 0]]).sum(axis=1) / len(rows)
+            for rows in (earlier, latest)
         )
+        return bool((now - before > 0.5).any())
 
     def _rebin(self, ended: Round, targets: Targets) -> None:
         edges = np.full((self._width, BINS - 1), BEYOND)
@@ -204,7 +203,8 @@ class Forest(Learner):
             [(self._edges.data < BEYOND).sum(axis=1) + 2, values.clip(max=BINS - 1) + 1]
         ).astype(np.int32)
         middles = np.full(self._inputs, -1, np.int32)
-        middles[: self._width] = np.median(bins[: self._width, :255], axis=1)
+        some = np.sort(bins[: self._width, :255].astype(np.int32))
+        middles[: self._width] = (some[:, (some.shape[1] - 1) // 2] + some[:, some.shape[1] // 2]) // 2
         gaps = (bins.min(axis=1) == boosting.MISSING_BIN).astype(np.uint8)
         return Sample(bins, truths, np.empty(truths.shape), weights, counts, middles, gaps)
 
