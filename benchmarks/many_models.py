@@ -17,12 +17,15 @@ SAMPLE = {"x": [*_ROWS[0][:-1], "RANDOM"], "y": "COIN"}
 
 
 def learned(http: Http, prefix: str) -> int:
-    """Waits until no model has a backlog."""
-    while True:
-        models = http.get(f"/v1/models?limit={MODELS}&search={prefix}")["models"]
-        if not any(model["backlog"] for model in models):
-            return sum(model["learned"] for model in models)
-        time.sleep(0.2)
+    """Waits until no model has a backlog. It asks for a few at a time, so as to take little from the worker."""
+    total, after = 0, ""
+    while after is not None:
+        page = http.get(f"/v1/models?limit=50&search={prefix}&after={after}")
+        if any(model["backlog"] for model in page["models"]):
+            time.sleep(0.05)
+        else:
+            total, after = total + sum(model["learned"] for model in page["models"]), page.get("next")
+    return total
 
 
 def create(http: Http, prefix: str, rule: str) -> None:

@@ -50,9 +50,13 @@ def test_a_process_that_ends_is_replaced_with_a_warning_and_none_outlives_the_co
     with Api(redis_url, tmp_path / "api.log", processes=2, log_level="warning") as api:
 
         def serving():
-            children = psutil.Process(api.pid).children()
-            alive = [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
-            return {child for child in alive if "--multiprocessing-fork" in child.cmdline()}
+            found = set()
+            for child in psutil.Process(api.pid).children():
+                # One that was killed can be reaped at any moment.
+                with suppress(psutil.NoSuchProcess):
+                    if child.status() != psutil.STATUS_ZOMBIE and "--multiprocessing-fork" in child.cmdline():
+                        found.add(child)
+            return found
 
         killed, other = serving()
         killed.kill()

@@ -66,7 +66,9 @@ def test_stalled_connections_are_closed_but_not_an_idle_stream(served, monkeypat
     stream = send(POST % (b"stream", len(line)))
     for stalled in [send(b""), send(b"GET /hea"), send(POST % (b"samples", 100))]:
         assert stalled.recv(1000) == b""
-    assert send(b"").recv(1000) == b""
+    answered = send(POST % (b"samples", len(line)) + line)
+    assert answered.recv(1000).startswith(b"HTTP/1.1 202")
+    assert answered.recv(1000) == b""
     stream.sendall(line)
     assert stream.recv(1000).startswith(b"HTTP/1.1 202")
 

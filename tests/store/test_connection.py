@@ -4,24 +4,9 @@ import asyncio
 from contextlib import suppress
 from unittest.mock import AsyncMock
 
-import pytest
 from redis.asyncio.client import PubSub
 
 from tricklefit.errors import StorageError
-from tricklefit.store.redis.connection import Connection
-
-
-@pytest.fixture
-def with_connection(redis_url):
-    async def run(scenario):
-        connection = Connection(redis_url)
-        try:
-            await connection.check()
-            return await scenario(connection)
-        finally:
-            await connection.close()
-
-    return lambda scenario: asyncio.run(run(scenario))
 
 
 def test_many_commands_take_few_reads_and_get_their_own_replies(with_connection):

@@ -13,6 +13,9 @@ from tricklefit import limits
 from tricklefit.core.model import Model
 from tricklefit.core.persistence import entries, packing, patches
 from tricklefit.errors import Unavailable
+from tricklefit.ingest.columns import Targets
+from tricklefit.ingest.json.by_column import read_samples
+from tricklefit.schema import ModelSpec
 from tricklefit.store import catalog, leases
 from tricklefit.store.redis.connection import Connection
 from tricklefit.store.replica import Replica
@@ -315,3 +318,21 @@ def test_idempotency_keys_expire_without_further_writes(monkeypatch, released):
             app.redis.hdel(key_of(app, "meta"), "replay_bytes")
             app.start_worker()
         wait_until(lambda: not app.redis.keys("*:replay*") + app.redis.keys("*:work"), "the key is gone")
+
+
+def test_a_follower_takes_a_checkpoint_in_place_even_from_another_history():
+    def trained(*words):
+        model = Model(ModelSpec(name="m", features={"word": "category"}, classes=[0, 1]))
+        rows = [{"x": [word], "y": place % 2} for place, word in enumerate(words)] * 20
+        batch = read_samples(rows, model.plan.columns, Targets(model.plan.columns)).batch
+        model.learn(batch)
+        return model, batch
+
+    (follower, _), (leader, batch) = trained("a", "b", "c"), trained("d", "b", "a")
+    stored = [patches.checkpoint(leader)]
+    assert patches.load(stored, follower) is follower
+    assert patches.checkpoint(follower) == stored[0]
+    assert follower.scores(batch).tolist() == leader.scores(batch).tolist()
+
+    leader.lineage = 7
+    assert patches.load([patches.checkpoint(leader)], follower).lineage == 7

@@ -15,6 +15,7 @@ from tricklefit import limits
 CHECK_SECONDS = 80
 
 _LARGEST_JOINED_BODY = 64 << 10
+_HEADER_LINE = b"%s: %s\r\n"
 
 
 def send_at_once(
@@ -30,8 +31,7 @@ def send_at_once(
     writable = not (cycle.disconnected or cycle.flow.write_paused)
     if not (writable and cycle.keep_alive and cycle.scope["method"] == "POST"):
         return False
-    lines = [b"%s: %s\r\n" % header for header in headers]
-    cycle.transport.write(b"".join([STATUS_LINE[status], *lines, b"\r\n", body]))
+    cycle.transport.write(b"".join([STATUS_LINE[status], *map(_HEADER_LINE.__mod__, headers), b"\r\n", body]))
     cycle.response_started = cycle.response_complete = True
     cycle.waiting_for_100_continue = False
     cycle.message_event.set()
@@ -62,6 +62,13 @@ class Protocol(HttpToolsProtocol):
             if self._head_bytes > limits.HEAD_BYTES:
                 self.send_400_response("The request's line and headers are too long.")
 
+    def on_response_complete(self) -> None:
+        """Without a timer for each idle connection, since `_check_stall` ends those too."""
+        if self.pipeline or self.transport.is_closing():
+            super().on_response_complete()
+        else:
+            self.flow.resume_reading()
+
     def _should_upgrade(self) -> bool:
         """Makes uvicorn start nothing for a request with `Upgrade`, which `_parse` then gives it anew."""
         return True
@@ -78,7 +85,7 @@ class Protocol(HttpToolsProtocol):
                 method, version = self.parser.get_method(), self.parser.get_http_version().encode()
                 if method == b"CONNECT":
                     return self.send_400_response("This is not a proxy.")
-                lines = [b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade"]
+                lines = [_HEADER_LINE % header for header in self.headers if header[0] != b"upgrade"]
                 start = b"%s %s HTTP/%s\r\n" % (method, self.url, version)
                 data = b"".join([start, *lines, b"\r\n", data[upgrade.args[0] :]])
                 self.parser = httptools.HttpRequestParser(self)

@@ -48,7 +48,7 @@ class CachedModel:
         self._take(revision)
         self.revising = False
         """A change of the spec is queued that the copy does not have yet."""
-        self.row_batchers: dict[bool, Grouper[Row, Any]] = {}
+        self.row_batchers: dict[bool, Grouper[Row, dict[str, Any] | None]] = {}
         """One-row predictions are scored together: those with an id in one batch, and those without in another."""
         self.replica = Replica(connection, ref)
         self.followed = False
