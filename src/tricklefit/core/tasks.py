@@ -101,8 +101,8 @@ class Task:
 
     def rates(self, targets: Floats, weights: Floats) -> Floats:
         """For classes: how often each output's is the true one, kept off 0 and 1."""
-        counts = np.bincount(np.maximum(targets, 0).astype(np.intp), weights, len(self.classes)) + 0.5
-        return np.asarray(counts / counts.sum(), np.float64)[-self.outputs :]
+        counts = np.bincount(targets.astype(np.intp), weights, len(self.classes)) + 0.5
+        return np.asarray(counts / counts.sum(), np.float64)
 
     def constant_scores(self, means: Floats) -> Floats:
         """The scores that always predict these means of the truths."""
@@ -137,6 +137,9 @@ class Binary(_Classification):
 
     def truths(self, targets: Floats, most: int) -> Floats:
         return (targets[None] > 0).astype(np.float64)
+
+    def rates(self, targets: Floats, weights: Floats) -> Floats:
+        return np.array([((weights * (targets > 0)).sum() + 0.5) / (weights.sum() + 1)])
 
     def constant_scores(self, means: Floats) -> Floats:
         return np.log(means / (1 - means))

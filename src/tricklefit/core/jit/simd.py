@@ -151,6 +151,13 @@ def _fetch_soon(_: Any, array: Any, place: Any) -> Any:
     return types.none(array, types.intp), emit
 
 
+def _count_ones(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.uint64(types.uint64), emit
+
+
 def _dot(_: Any, weights: Any, numbers: Any, start: Any) -> Any:
     return types.float64(weights, numbers, types.float64), _emit_sum
 
@@ -174,5 +181,7 @@ multiply_add = cast(Callable[[float, float, float], float], intrinsic(_fused))
 """left·right + total, in one instruction where the processor has it."""
 fetch_soon = cast(Callable[[Any, int], None], intrinsic(_fetch_soon))
 """Starts to bring an item of a vector into the cache. Any place is safe."""
+count_ones = cast(Callable[[Any], int], intrinsic(_count_ones))
+"""In the bits of a 64-bit number."""
 one_number = cast(Callable[[], Vector], intrinsic(_one_number))
 """A vector that the compiler can keep in a register. It lasts until the calling function returns."""

@@ -50,7 +50,9 @@ def targets_of(memory: RowMemory, task: Task) -> Targets:
     if task.kind != REGRESSION:
         base = task.constant_scores(task.rates(memory.targets, weights))
         truths = task.truths(memory.targets, MOST_CLASSES)
-        return Targets(truths, np.where(memory.targets < MOST_CLASSES, weights, 1e-30), base, 1.0)
+        if task.outputs > MOST_CLASSES:
+            weights[memory.targets >= MOST_CLASSES] = 1e-30
+        return Targets(truths, weights, base, 1.0)
     values = _without_glitches(memory.targets.clip(-LARGEST_VALUE, LARGEST_VALUE))
     mean = values[0] + ((values - values[0]) * weights).mean()
     widest = float(np.abs(values - mean).max()) or 1.0

@@ -26,6 +26,7 @@ from tricklefit.core.jit.compiled import (
     inline,
     unsigned_range,
 )
+from tricklefit.core.jit.simd import count_ones
 from tricklefit.core.tasks import BINARY, MULTICLASS, REGRESSION
 
 DEPTH, BINS = 6, 64
@@ -99,8 +100,22 @@ def bin_rows(
 
 @inline
 def _descend(bins: Bytes, mask: np.uint64, level: int, leaf_of: Bytes) -> None:
+    present = mask >> _ONE << _ONE
+    lowest = present & (~present + _ONE)
+    if (present + lowest) & present:
+        for row in range(len(leaf_of)):
+            leaf_of[row] |= ((mask >> np.uint64(bins[row])) & _ONE) << np.uint64(level)
+        return
+    # A number's split is one run of bins. That takes only a comparison of bytes, so many more rows go at once.
+    start, length, bit = (
+        np.uint8(count_ones(lowest - _ONE)),
+        np.uint8(count_ones(present)),
+        np.uint8(1 << level),
+    )
+    if_missing = np.uint8(bit * (mask & _ONE))
     for row in range(len(leaf_of)):
-        leaf_of[row] |= ((mask >> np.uint64(bins[row])) & _ONE) << np.uint64(level)
+        if_present = bit if np.uint8(bins[row] - start) < length else np.uint8(0)
+        leaf_of[row] |= if_missing if bins[row] == MISSING_BIN else if_present
 
 
 @inline
@@ -238,12 +253,8 @@ def _fit_leaves(
     leaves: SingleMatrix, sample: Sample, scratch: Scratch, task: int, rows: int, rate: float, l2: float
 ) -> None:
     """A shortened Newton step in each leaf, from the first `rows`. All rows' fitted values follow."""
-    leaf_of, gradients, curvatures, steps = (
-        scratch.leaf_of,
-        scratch.totals[0],
-        scratch.totals[1],
-        scratch.totals[2],
-    )
+    leaf_of = scratch.leaf_of
+    gradients, curvatures, steps = scratch.totals[0], scratch.totals[1], scratch.totals[2]
     for output in range(len(sample.fitted)):
         truths, fitted = sample.truths[output], sample.fitted[output]
         for leaf in range(leaves.shape[1]):
