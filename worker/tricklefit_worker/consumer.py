@@ -55,6 +55,7 @@ class Consumer:
         self._resources, self._lease, self._pace, self._interrupted = resources, lease, pace, interrupted
         self._counted = lease.record.learned + lease.record.skipped
         self._gathered: list[tuple[QueuedEntry, Batch]] = []
+        self._gathered_bytes = 0
         self._ends = 0.0
 
     async def run(self, seconds: float) -> None:
@@ -64,17 +65,17 @@ class Consumer:
             self._account(QueuedEntry(lease.record.tail, lease.record.accepted, payloads.inline(b"")))
         for queued in lease.entries:
             entry = await self._read(queued)
-            # Small batches are learned together, since each call of a model has a cost of its own.
-            small = isinstance(entry, Batch) and entry.served is None and not queued.payload.blob
-            joins = small and all(
-                batch.layout == getattr(entry, "layout", None) for _, batch in self._gathered[:1]
-            )
-            if self._gathered and not joins and not await self._learn_gathered():
+            if (
+                self._gathered
+                and not self._joins_gathered(queued, entry)
+                and not await self._learn_gathered()
+            ):
                 return
             if isinstance(entry, Batch):
                 self._gathered.append((queued, self._unlearned_rows(queued, entry)))
-                ready = not small or sum(batch.nbytes for _, batch in self._gathered) > _GATHERED_BYTES
-                if ready and not await self._learn_gathered():
+                self._gathered_bytes += entry.nbytes
+                enough = self._gathered_bytes > _GATHERED_BYTES or not self._joins_gathered(queued, entry)
+                if enough and not await self._learn_gathered():
                     return
             elif isinstance(entry, Fit) and self.progress.consumed:
                 return
@@ -86,6 +87,12 @@ class Consumer:
                     return
         if self._gathered:
             await self._learn_gathered()
+
+    def _joins_gathered(self, queued: QueuedEntry, entry: Entry | None) -> bool:
+        """Small batches are learned together, since each call of a model has a cost of its own."""
+        if not isinstance(entry, Batch) or entry.served is not None or queued.payload.blob:
+            return False
+        return entry.layout == self._gathered[0][1].layout
 
     async def skip_to_restore(self) -> None:
         """For a halted model. The restore would have undone all that is before it; a reset keeps the params."""
@@ -108,10 +115,9 @@ class Consumer:
     async def _read(self, queued: QueuedEntry) -> Entry | None:
         try:
             packed = await payloads.fetch(self._resources.connection, queued.payload)
-            heavy = len(packed) > _DECODE_IN_THREAD_BYTES
-            return await self._resources.compute(
-                partial(entries.decode, packed, self._first_layout), heavy=heavy
-            )
+            if len(packed) > _DECODE_IN_THREAD_BYTES:
+                return await asyncio.to_thread(entries.decode, packed, self._first_layout)
+            return entries.decode(packed, self._first_layout)
         except Damaged as error:
             # If the lease is lost, the new owner may simply have learned and dropped the blob.
             await self._lease.renew()
@@ -138,7 +144,7 @@ class Consumer:
 
     async def _learn_gathered(self) -> bool:
         """Returns whether the turn has time for more."""
-        gathered, self._gathered = self._gathered, []
+        gathered, self._gathered, self._gathered_bytes = self._gathered, [], 0
         batch = concatenate([batch for _, batch in gathered])
         if len(batch.labels) > self.model.outputs:
             self._pace.forget()
