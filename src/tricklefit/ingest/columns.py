@@ -2,6 +2,7 @@
 
 import math
 import struct
+import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
@@ -16,6 +17,8 @@ from tricklefit.errors import Invalid, shown
 from tricklefit.ingest.dates.iso import seconds_of
 from tricklefit.schema import ModelSpec
 from tricklefit.values import Label, key_of, words_of
+
+_LARGEST_FLOAT = sys.float_info.max
 
 
 class Columns:
@@ -54,6 +57,8 @@ class Columns:
         for key in self.missing_keys:
             with suppress(ValueError):
                 self.missing_numbers.add(float(key))
+        self.takes_numbers_as_given = not (self.strings or self.datetimes or self.missing_numbers)
+        """Every feature is a number, and no number stands for a missing value."""
 
     @cached_property
     def lists(self) -> dict[int, list[list[str]]]:
@@ -188,9 +193,9 @@ def floats_of(values: Sequence[Any]) -> Floats:
 def finite(value: object) -> float:
     if not isinstance(value, int | float):
         raise Invalid(f"expected a number, got {shown(value)}", code="not_a_number")
-    with suppress(OverflowError):
-        if math.isfinite(value):
-            return float(value)
+    # The comparison is exact even for an integer that no float can hold.
+    if -_LARGEST_FLOAT <= value <= _LARGEST_FLOAT:
+        return float(value)
     raise Invalid(f"{shown(value)} is not a finite number", code="not_finite")
 
 

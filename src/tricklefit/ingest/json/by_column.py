@@ -3,6 +3,7 @@
 They refuse nothing: for anything else they return None, and by_row.py then takes it or names the fault.
 """
 
+from array import array
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -25,6 +26,7 @@ Fields = dict[str, Sequence[Any]]
 
 _NOT_PLAIN = (ValueError, TypeError, AttributeError, LookupError, RuntimeError, OverflowError, Invalid)
 _NUMBER_TYPES = {float, int, bool, type(None)}
+_NO_LENGTHS = np.empty((1, 0), np.int32)
 # A parser keeps its buffers. Fresh ones would double its time.
 _SPARE_PARSERS: deque[simdjson.Parser] = deque(maxlen=2)
 
@@ -49,6 +51,8 @@ def read_matrix(text: bytes, columns: Columns, targets: Targets | None = None) -
 
 def read_samples(samples: Sequence[Any], columns: Columns, targets: Targets | None) -> Parsed | None:
     """Objects that all have the same fields."""
+    if len(samples) == 1 and (parsed := _read_lone_sample(samples[0], columns, targets)):
+        return parsed
     try:
         if len(set(map(len, samples))) != 1:
             return None
@@ -75,8 +79,41 @@ def read_lists(
     return parsed
 
 
+def plain_numbers(x: Any, columns: Columns) -> "array[float] | None":
+    """One row's values, if the model takes only numbers and the row has one for each feature."""
+    if not columns.takes_numbers_as_given:
+        return None
+    try:
+        if type(x) is list and len(x) == len(columns.numbers) and columns.takes_plain_lists:
+            return array("d", x)
+        if type(x) is dict and len(x) == len(columns.numbers):
+            return array("d", [x[name] for name in columns.numbers])
+    except _NOT_PLAIN:
+        pass
+    return None
+
+
+def batch_of_one(numbers: "array[float]", columns: Columns) -> Batch:
+    return Batch(
+        np.ndarray((1, len(numbers)), np.float64, numbers), _NO_LENGTHS, NO_CHARS, layout=columns.layout
+    )
+
+
 def is_sparse(values_a_row: float, columns: Columns) -> bool:
     return 16 * (values_a_row + 1) < len(columns.types)
+
+
+def _read_lone_sample(sample: Any, columns: Columns, targets: Targets | None) -> Parsed | None:
+    """For one row, making a list for each field would be most of the work."""
+    try:
+        if len(sample) != (2 if targets else 1) or not (numbers := plain_numbers(sample["x"], columns)):
+            return None
+        batch = batch_of_one(numbers, columns)
+        if targets:
+            batch.targets, batch.labels = np.array([float(targets.code(sample["y"]))]), targets.labels
+    except _NOT_PLAIN:
+        return None
+    return Parsed(batch)
 
 
 def _matrix(document: Any, text: bytes, columns: Columns, targets: Targets | None) -> Batch | None:

@@ -199,7 +199,7 @@ class RowCollector:
         elif type(x) is not list:
             detail = f"expected the features as a list or an object, got {shown(x)}"
             raise Invalid(detail, code="wrong_type").at(field="x")
-        if finite and not (columns.strings or columns.datetimes or columns.missing_numbers):
+        if finite and columns.takes_numbers_as_given:
             try:
                 return self._numbers.fromlist(x)
             except TypeError:
