@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from tricklefit.batch import NO_CHARS, Batch, Parsed
 from tricklefit.errors import Invalid, UnsupportedFormat, shown
 from tricklefit.ingest.columns import Columns, Targets
-from tricklefit.ingest.json.by_column import read_matrix
 from tricklefit.ingest.json.by_row import RowCollector
 from tricklefit.ingest.json.documents import read_json, read_ndjson
+from tricklefit.ingest.json.matrices import read_matrix
 from tricklefit.ingest.order import NEVER_SHUFFLED, looks_sorted, time_order
 from tricklefit.ingest.tables import MEDIA_TYPES, ParsedTable, read_table
 from tricklefit.media import JSON, NDJSON

@@ -10,9 +10,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tricklefit import limits
-from tricklefit.batch import Batch, Floats, Layout
+from tricklefit.batch import NO_CHARS, Batch, Floats, Layout
 from tricklefit.errors import Invalid, shown
 from tricklefit.ingest.dates.iso import seconds_of
 from tricklefit.schema import ModelSpec
@@ -86,6 +87,16 @@ class Columns:
                 )
                 raise Invalid(detail, code="ambiguous_list").at(field="x")
         raise Invalid(f"expected {len(self.types)} values, got {count}", code="wrong_width").at(field="x")
+
+    def batch(
+        self, numbers: Floats, lengths: NDArray[np.int32] | None = None, chars: NDArray[np.uint8] = NO_CHARS
+    ) -> Batch:
+        """Rows in this layout, where the numbers that are declared to mean missing have become NaN."""
+        if self.missing_numbers:
+            numbers = np.where(np.isin(numbers, list(self.missing_numbers)), np.nan, numbers)
+        if lengths is None:
+            lengths = np.empty((len(numbers), 0), np.int32)
+        return Batch(numbers, lengths, chars, layout=self.layout)
 
     def class_key(self, label: Label) -> str:
         """The identity of the label's class, which may have been renamed."""

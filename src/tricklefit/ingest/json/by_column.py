@@ -4,16 +4,13 @@ They refuse nothing: for anything else they return None, and by_row.py then take
 """
 
 from array import array
-from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import chain
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import simdjson
 
 from tricklefit.batch import NO_CHARS, Batch, Floats, Parsed
 from tricklefit.errors import Invalid
@@ -24,29 +21,8 @@ from tricklefit.ingest.tables.strings import ROWS_WORTH_ARROW, read_string_lists
 
 Fields = dict[str, Sequence[Any]]
 
-_NOT_PLAIN = (ValueError, TypeError, AttributeError, LookupError, RuntimeError, OverflowError, Invalid)
+NOT_PLAIN = (ValueError, TypeError, AttributeError, LookupError, RuntimeError, OverflowError, Invalid)
 _NUMBER_TYPES = {float, int, bool, type(None)}
-_NO_LENGTHS = np.empty((1, 0), np.int32)
-# A parser keeps its buffers. Fresh ones would double its time.
-_SPARE_PARSERS: deque[simdjson.Parser] = deque(maxlen=2)
-
-
-def read_matrix(text: bytes, columns: Columns, targets: Targets | None = None) -> Batch | None:
-    """Rows of numbers, with no Python object for each: `[[...], ...]`, or that as `x` beside a list `y`."""
-    if columns.strings or columns.datetimes or not columns.takes_plain_lists:
-        return None
-    # A null would show only after the whole text is parsed. One letter is found far faster than a word.
-    if (letter := text.find(b"n")) >= 0 and text.find(b"null", letter) >= 0:
-        return None
-    try:
-        parser = _SPARE_PARSERS.pop()
-    except IndexError:
-        parser = simdjson.Parser()
-    batch = None
-    with suppress(*_NOT_PLAIN):
-        batch = _matrix(parser.parse(text), text, columns, targets)
-    _SPARE_PARSERS.append(parser)
-    return batch
 
 
 def read_samples(samples: Sequence[Any], columns: Columns, targets: Targets | None) -> Parsed | None:
@@ -57,7 +33,7 @@ def read_samples(samples: Sequence[Any], columns: Columns, targets: Targets | No
         if len(set(map(len, samples))) != 1:
             return None
         fields: Fields = {name: list(map(itemgetter(name), samples)) for name in dict.keys(samples[0])}
-    except _NOT_PLAIN:
+    except NOT_PLAIN:
         return None
     return read_lists(fields, columns, targets)
 
@@ -74,7 +50,7 @@ def read_lists(
             targets.fill(parsed.batch, fields["y"])
         elif "id" in fields:
             parsed.ids = list(map(prediction_id, fields["id"]))
-    except _NOT_PLAIN:
+    except NOT_PLAIN:
         return None
     return parsed
 
@@ -88,15 +64,9 @@ def plain_numbers(x: Any, columns: Columns) -> "array[float] | None":
             return array("d", x)
         if type(x) is dict and len(x) == len(columns.numbers):
             return array("d", [x[name] for name in columns.numbers])
-    except _NOT_PLAIN:
+    except NOT_PLAIN:
         pass
     return None
-
-
-def batch_of_one(numbers: "array[float]", columns: Columns) -> Batch:
-    return Batch(
-        np.ndarray((1, len(numbers)), np.float64, numbers), _NO_LENGTHS, NO_CHARS, layout=columns.layout
-    )
 
 
 def is_sparse(values_a_row: float, columns: Columns) -> bool:
@@ -108,33 +78,12 @@ def _read_lone_sample(sample: Any, columns: Columns, targets: Targets | None) ->
     try:
         if len(sample) != (2 if targets else 1) or not (numbers := plain_numbers(sample["x"], columns)):
             return None
-        batch = batch_of_one(numbers, columns)
+        batch = columns.batch(np.ndarray((1, len(numbers)), np.float64, numbers))
         if targets:
             batch.targets, batch.labels = np.array([float(targets.code(sample["y"]))]), targets.labels
-    except _NOT_PLAIN:
+    except NOT_PLAIN:
         return None
     return Parsed(batch)
-
-
-def _matrix(document: Any, text: bytes, columns: Columns, targets: Targets | None) -> Batch | None:
-    x = document
-    if isinstance(document, simdjson.Object):
-        if sorted(document.keys()) != (["x", "y"] if targets else ["x"]):
-            return None
-        x = document["x"]
-    # The buffer flattens whatever it is given, so the rows' lengths and depth are checked apart.
-    numbers, width = np.frombuffer(x.as_buffer(of_type="d")), len(columns.numbers)
-    rows = len(numbers) // width
-    brackets = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("["))
-    if brackets != rows + (2 if targets else 1) or list(map(len, x)) != [width] * rows:
-        return None
-    numbers = _marked(numbers.reshape(rows, width), columns)
-    batch = Batch(numbers, np.empty((rows, 0), np.int32), NO_CHARS, layout=columns.layout)
-    if targets:
-        if len(labels := document["y"].as_list()) != rows:
-            return None
-        targets.fill(batch, labels)
-    return batch
 
 
 def _features(rows: Sequence[Any], columns: Columns) -> Batch:
@@ -148,7 +97,7 @@ def _features(rows: Sequence[Any], columns: Columns) -> Batch:
     else:
         raise ValueError("a row has other features than the model")
 
-    lengths, chars = np.empty((len(rows), 0), np.int32), NO_CHARS
+    lengths, chars = None, NO_CHARS
     dates = {}
     if columns.strings or columns.datetimes:
         by_name = {name: values[place :: len(types)] for place, name in enumerate(types)}
@@ -157,10 +106,10 @@ def _features(rows: Sequence[Any], columns: Columns) -> Batch:
         values = list(chain(*zip(*map(by_name.pop, columns.numbers), strict=True)))
         if by_name:
             lengths, chars = read_string_lists(by_name, len(rows), columns)
-    numbers = _marked(_floats(values).reshape(len(rows), len(columns.numbers)), columns)
+    batch = columns.batch(_floats(values).reshape(len(rows), len(columns.numbers)), lengths, chars)
     for name, seconds in dates.items():
-        numbers[:, columns.places[name]] = seconds
-    return Batch(numbers, lengths, chars, layout=columns.layout)
+        batch.numbers[:, columns.places[name]] = seconds
+    return batch
 
 
 def _seconds(values: list[Any], columns: Columns) -> Floats:
@@ -179,9 +128,3 @@ def _floats(values: list[Any]) -> Floats:
         if not set(map(type, values)) <= _NUMBER_TYPES:
             raise
         return np.array(values, np.float64)
-
-
-def _marked(numbers: Floats, columns: Columns) -> Floats:
-    if not columns.missing_numbers:
-        return numbers
-    return np.where(np.isin(numbers, list(columns.missing_numbers)), np.nan, numbers)

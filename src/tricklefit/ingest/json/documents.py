@@ -9,6 +9,7 @@ from tricklefit import limits
 from tricklefit.batch import Parsed
 from tricklefit.ingest.json import by_column
 from tricklefit.ingest.json.by_row import RowCollector, check_lists, load, wrong_length
+from tricklefit.ingest.json.matrices import read_row_list
 from tricklefit.ingest.json.pieces import PIECE_BYTES, LongList, long_sample, outline
 
 
@@ -61,7 +62,7 @@ def _add_long_lists(document: dict[str, Any], rows: RowCollector) -> None:
         name: iter(items) for name, items in document.items() if type(items) is LongList and name != "x"
     }
     for text, offset in x.pieces():
-        features = by_column.read_matrix(text, rows.columns)
+        features = read_row_list(text, rows.columns)
         values: Sequence[Any]
         values, finite = (range(len(features)), True) if features else load(text, offset)
         fields = document | {name: list(islice(items, len(values))) for name, items in others.items()}

@@ -17,6 +17,11 @@ Report = Callable[[Rows, Check], None]
 _OTHER_LINES_NAMED = 5
 
 
+def of_subset(report: Report, subset: Rows) -> Report:
+    """For code that sees only these rows, and counts them from 0."""
+    return lambda rows, check: report(subset[rows], lambda row: check(int(np.searchsorted(subset, row))))
+
+
 class Faults:
     def __init__(self, rows: int, lines_of: Callable[[list[int]], Sequence[int]] | None = None) -> None:
         self.count = self.unlabelled = 0
@@ -42,11 +47,11 @@ class Faults:
 
     def reporter(self, field: str, subset: Rows | None = None) -> Report:
         """For code that sees one column, or only the rows `subset` of it."""
-        if subset is None:
-            return lambda rows, check: self.add(rows, field, check)
-        return lambda rows, check: self.add(
-            subset[rows], field, lambda row: check(int(np.searchsorted(subset, row)))
-        )
+
+        def report(rows: Rows, check: Check) -> None:
+            self.add(rows, field, check)
+
+        return report if subset is None else of_subset(report, subset)
 
     def good_rows(self) -> Rows:
         return np.flatnonzero(~self._bad)

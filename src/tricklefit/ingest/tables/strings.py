@@ -15,7 +15,7 @@ from tricklefit import limits
 from tricklefit.batch import NO_CHARS
 from tricklefit.ingest.columns import Columns
 from tricklefit.ingest.tables.cells import FLOAT, STRING, Budget, map_distinct
-from tricklefit.ingest.tables.faults import Check, Faults, Report, Rows
+from tricklefit.ingest.tables.faults import Check, Faults, Report, Rows, of_subset
 
 Strings = tuple[NDArray[np.int32], NDArray[np.uint8]]
 # From here on, Arrow's cost for each column is less than Python's for each cell.
@@ -63,46 +63,51 @@ def read_strings(cells: dict[str, pa.ChunkedArray], rows: int, columns: Columns,
         if name not in done:
             done[name] = _converted(cells[name], _converter(name, columns), faults.reporter(name), budget)
 
-    lengths = np.array([np.diff(_parts(done[name])[0]) for name in names], np.int32)
+    lengths = np.array([np.diff(offsets_and_chars(done[name])[0]) for name in names], np.int32)
     joined = pc.binary_join_element_wise(*[done[name] for name in names], "")
-    offsets, chars = _parts(joined)
+    offsets, chars = offsets_and_chars(joined)
     return np.ascontiguousarray(lengths.T), chars[offsets[0] : offsets[-1]]
 
 
 def _categories(
     cells: dict[str, pa.ChunkedArray], rows: int, columns: Columns, faults: Faults, budget: Budget
 ) -> dict[str, pa.Array]:
-    """Most cells are their own key. All columns are searched at once for those that may not be."""
+    """All columns at once, since a call of Arrow costs as much as many cells."""
     if not cells:
         return {}
     names = list(cells)
     texts = [column if column.type == STRING else column.cast(STRING) for column in cells.values()]
     stacked = pa.concat_arrays([chunk for column in texts for chunk in column.chunks])
-    if stacked.null_count:
-        stacked = stacked.fill_null("")
-    if not columns.match_case:
-        # Other letters make a cell doubtful, and are folded one value at a time.
-        stacked = pc.ascii_lower(stacked)
-    doubtful = _may_change(stacked, columns)
-    places = np.flatnonzero(doubtful)
 
     def report(bad: Rows, check: Check) -> None:
         def check_row(first_cell: int, row: int) -> None:
-            check(int(np.searchsorted(places, first_cell + row)))
+            check(first_cell + row)
 
-        column_of, row_of = np.divmod(places[bad], rows)
+        column_of, row_of = np.divmod(bad, rows)
         for column in np.unique(column_of).tolist():
             faults.add(row_of[column_of == column], names[column], partial(check_row, column * rows))
 
-    if len(places):
-        keys = _converted(stacked.take(places), columns.category, report, budget)
-        stacked = pc.replace_with_mask(stacked, doubtful, keys)
-    return {name: stacked.slice(column * rows, rows) for column, name in enumerate(names)}
+    keys = category_keys(stacked, columns, report, budget)
+    return {name: keys.slice(column * rows, rows) for column, name in enumerate(names)}
+
+
+def category_keys(cells: pa.Array, columns: Columns, report: Report, budget: Budget) -> pa.Array:
+    """What `Columns.category` gives for each string. Most are their own key, so only the others are converted."""
+    if cells.null_count:
+        cells = cells.fill_null("")
+    if not columns.match_case:
+        # Other letters make a cell doubtful, and are folded one value at a time.
+        cells = pc.ascii_lower(cells)
+    doubtful = _may_change(cells, columns)
+    if not len(places := np.flatnonzero(doubtful)):
+        return cells
+    keys = _converted(cells.take(places), columns.category, of_subset(report, places), budget)
+    return pc.replace_with_mask(cells, doubtful, keys)
 
 
 def _may_change(cells: pa.Array, columns: Columns) -> NDArray[np.bool_]:
     """Every cell that `Columns.category` alters or refuses, and a few more."""
-    offsets, chars = _parts(cells)
+    offsets, chars = offsets_and_chars(cells)
     if not chars.size:
         return np.zeros(len(cells), np.bool_)
     lengths = np.diff(offsets)
@@ -128,7 +133,7 @@ def _converted(
     return pa.array(values, pa.binary()).view(STRING).take(places)
 
 
-def _parts(cells: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+def offsets_and_chars(cells: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
     """A string array's offsets, and the bytes that they point into."""
     _, offsets, chars = cells.buffers()
     return (
