@@ -5,6 +5,7 @@ import pytest
 from tests.support.fake import Deployment, fake_deployment
 from tests.support.redis_servers import new_redis
 from tests.support.system import System
+from tricklefit import Client
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +19,12 @@ def live_system(tmp_path_factory: pytest.TempPathFactory) -> Iterator[System]:
 def live_url(live_system: System) -> str:
     """The base URL of a real API, with a real worker and Redis behind it."""
     return live_system.url
+
+
+@pytest.fixture
+def client(live_url: str) -> Iterator[Client]:
+    with Client(live_url) as opened:
+        yield opened
 
 
 @pytest.fixture

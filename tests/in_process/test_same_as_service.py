@@ -18,7 +18,7 @@ import pytest
 from pydantic import BaseModel
 
 import tricklefit
-from tricklefit import Body, Client, Model, QueueWarning, TricklefitError
+from tricklefit import Body, Model, QueueWarning, TricklefitError
 
 FEATURES = {"size": "number", "age": "number", "plan": "category", "note": "text"}
 # They name or place one copy of a model.
@@ -77,12 +77,6 @@ class Twins:
         self.info()
         self.metrics()
         assert state(self.local) == state(self.served)
-
-
-@pytest.fixture
-def client(live_url):
-    with Client(live_url) as client:
-        yield client
 
 
 @pytest.fixture
@@ -160,6 +154,22 @@ def test_predicting_with_every_option(twins, task):
     both.weights()
     both.weights(offset=1, limit=2)
     both.strongest(3)
+    both.check()
+
+
+def test_single_rows_of_numbers(twins):
+    both = twins(2, task="multiclass", rule="logistic")
+    rows = [[1, 2.5], {"x2": 1, "x1": True}, np.array([0.5, 3]), [1, np.nan], {"x1": 2}, (4, 1), [2, 2]]
+    for label in ("a", 1, np.int64(1)):
+        for row in rows:
+            both.learn(row, label)
+    for row in rows:
+        both.predict(row)
+        both.learn(row, "a")
+    for row in ([1, np.inf], [1, "2"], [1, 2, 3], {"x1": 1, "x3": 2}, [1, 10**30], np.array([np.inf, 1])):
+        both.predict(row, fails=True)
+        both.learn(row, "a", fails=True)
+    both.learn([1, 2], np.inf, fails=True)
     both.check()
 
 

@@ -3,13 +3,18 @@
 Each function gives None for what it does not take, a bad row included. The usual way then gives the reply or error.
 """
 
+from array import array
 from math import hypot
 from typing import Any
 
+import numpy as np
+
+from tricklefit.batch import Parsed
 from tricklefit.client.json_writing import to_json
 from tricklefit.errors import TricklefitError
 from tricklefit.in_process import reading
 from tricklefit.in_process.host import Host
+from tricklefit.ingest.json.by_column import batch_of_one, plain_numbers
 from tricklefit.ingest.json.by_row import RowCollector, load
 from tricklefit.replies import Accepted, Prediction
 from tricklefit.schema import PredictOptions
@@ -22,19 +27,15 @@ def learn(host: Host, x: Any, y: Any) -> Accepted | None:
     if host.paused:
         return None
     try:
-        if type(y) in (str, int, float, bool) and _are_plain_numbers(host, x, 0 if type(y) is str else y):
-            sample, finite, size = {"x": x, "y": y}, True, 0
-        else:
-            text = to_json({"x": x, "y": y})
-            (sample, finite), size = load(text), len(text)
-        # A new class must be counted against the model's limit.
-        if host.model.task.classes_grow:
-            label = sample["y"]
-            if not (
-                finite and isinstance(label, str | int | float) and host.columns.key_of(label) in host.classes
-            ):
+        if _is_plain_label(y) and (numbers := _numbers(host, x)):
+            if not _is_no_new_class(host, y):
                 return None
-        host.backlog.add_row(sample, finite, size)
+            host.backlog.add_numbers(numbers, y)
+        else:
+            sample, finite = load(text := to_json({"x": x, "y": y}))
+            if not _is_no_new_class(host, sample["y"]):
+                return None
+            host.backlog.add_row(sample, finite, len(text))
     except TricklefitError:
         return None
     host.count(1)
@@ -42,21 +43,31 @@ def learn(host: Host, x: Any, y: Any) -> Accepted | None:
 
 
 def predict(host: Host, x: Any) -> Prediction | None:
+    if numbers := _numbers(host, x):
+        return reading.prediction(host, Parsed(batch_of_one(numbers, host.columns), True), _NO_OPTIONS)
     rows = RowCollector(host.columns, labelled=False)
     try:
-        rows.add(*({"x": x}, True) if _are_plain_numbers(host, x) else load(to_json({"x": x})))
+        rows.add(*load(to_json({"x": x})))
     except TricklefitError:
         return None
     return reading.prediction(host, rows.parsed(single=True), _NO_OPTIONS)
 
 
-def _are_plain_numbers(host: Host, x: Any, label: Any = 0) -> bool:
-    """Whether a trip through JSON would change nothing. One sum finds any NaN, infinity or other type."""
-    if type(x) is dict and x.keys() <= host.columns.types.keys():
-        x = x.values()
-    elif type(x) is not list:
-        return False
-    try:
-        return not host.columns.strings and hypot(label, *x) < _LARGEST_IN_JSON
-    except (TypeError, ValueError, OverflowError):
-        return False
+def _numbers(host: Host, x: Any) -> "array[float] | None":
+    """The row's values, if a trip through JSON would change none. One sum finds any NaN or infinity."""
+    if type(x) is np.ndarray and x.dtype == np.float64 and len(x) == len(host.columns.types):
+        x = x.tolist()
+    numbers = plain_numbers(x, host.columns)
+    return numbers if numbers and hypot(*numbers) < _LARGEST_IN_JSON else None
+
+
+def _is_plain_label(y: Any) -> bool:
+    """Whether a trip through JSON would not change it."""
+    return type(y) is str or (type(y) in (int, float, bool) and abs(y) < _LARGEST_IN_JSON)
+
+
+def _is_no_new_class(host: Host, label: Any) -> bool:
+    """A new class takes the usual way, which counts it against the model's limit."""
+    if not host.model.task.classes_grow:
+        return True
+    return _is_plain_label(label) and host.columns.key_of(label) in host.classes

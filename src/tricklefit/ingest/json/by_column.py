@@ -23,6 +23,7 @@ Fields = dict[str, Sequence[Any]]
 
 NOT_PLAIN = (ValueError, TypeError, AttributeError, LookupError, RuntimeError, OverflowError, Invalid)
 _NUMBER_TYPES = {float, int, bool, type(None)}
+_NO_LENGTHS = np.empty((1, 0), np.int32)
 
 
 def read_samples(samples: Sequence[Any], columns: Columns, targets: Targets | None) -> Parsed | None:
@@ -69,6 +70,13 @@ def plain_numbers(x: Any, columns: Columns) -> "array[float] | None":
     return None
 
 
+def batch_of_one(numbers: "array[float]", columns: Columns) -> Batch:
+    """For what `plain_numbers` gave."""
+    return Batch(
+        np.ndarray((1, len(numbers)), np.float64, numbers), _NO_LENGTHS, NO_CHARS, layout=columns.layout
+    )
+
+
 def is_sparse(values_a_row: float, columns: Columns) -> bool:
     return 16 * (values_a_row + 1) < len(columns.types)
 
@@ -78,7 +86,7 @@ def _read_lone_sample(sample: Any, columns: Columns, targets: Targets | None) ->
     try:
         if len(sample) != (2 if targets else 1) or not (numbers := plain_numbers(sample["x"], columns)):
             return None
-        batch = columns.batch(np.ndarray((1, len(numbers)), np.float64, numbers))
+        batch = batch_of_one(numbers, columns)
         if targets:
             batch.targets, batch.labels = np.array([float(targets.code(sample["y"]))]), targets.labels
     except NOT_PLAIN:

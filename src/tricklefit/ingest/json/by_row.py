@@ -125,7 +125,7 @@ class RowCollector:
         self._check_room(0)
         return True
 
-    def parsed(self, *, single: bool = False) -> Parsed:
+    def batch(self) -> Batch:
         rows, columns = self._rows, self.columns
         numbers = np.ndarray((rows, len(columns.numbers)), np.float64, self._numbers)
         lengths = np.ndarray((rows, len(columns.strings)), np.int32, self._lengths)
@@ -135,8 +135,11 @@ class RowCollector:
         if self._weights:
             self._fill_weights()
             batch.weights = np.frombuffer(self._weights)
+        return batch
+
+    def parsed(self, *, single: bool = False) -> Parsed:
         return Parsed(
-            batch, single, self._ids or None, (), self._rejected, self._errors, left_out=self._left_out
+            self.batch(), single, self._ids or None, (), self._rejected, self._errors, left_out=self._left_out
         )
 
     def _check_room(self, more: int) -> None:

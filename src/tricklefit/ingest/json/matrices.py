@@ -132,7 +132,7 @@ def _as_numbers(parser: simdjson.Parser, frame: bytes, strings: int, width: int)
     frame = frame.replace(b"null", b" %d " % _A_NULL) if nulls else frame
     cells = _cells(parser.parse(frame), frame, width)
     is_null = cells == _A_NULL
-    if (np.count_nonzero(cells == _A_STRING), np.count_nonzero(is_null)) != (strings, nulls):
+    if np.count_nonzero(cells == _A_STRING) != strings or np.count_nonzero(is_null) != nulls:
         raise ValueError("a number looks like a stand-in")
     return np.where(is_null, np.nan, cells) if nulls else cells
 
