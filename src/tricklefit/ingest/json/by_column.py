@@ -13,15 +13,14 @@ import numpy as np
 import pyarrow as pa
 
 from tricklefit.batch import NO_CHARS, Batch, Floats, Parsed
-from tricklefit.errors import Invalid
 from tricklefit.ingest.columns import Columns, Targets, floats_of, prediction_id
 from tricklefit.ingest.dates.iso import plain_seconds
+from tricklefit.ingest.number_matrix import NOT_PLAIN
 from tricklefit.ingest.tables.cells import without
 from tricklefit.ingest.tables.strings import ROWS_WORTH_ARROW, read_string_lists
 
 Fields = dict[str, Sequence[Any]]
 
-NOT_PLAIN = (ValueError, TypeError, AttributeError, LookupError, RuntimeError, OverflowError, Invalid)
 _NUMBER_TYPES = {float, int, bool, type(None)}
 _NO_LENGTHS = np.empty((1, 0), np.int32)
 

@@ -3,9 +3,6 @@
 Like those in by_column.py, they refuse nothing: they return None for whatever is not plainly right.
 """
 
-from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,12 +11,10 @@ import simdjson
 
 from tricklefit.batch import Batch, Floats
 from tricklefit.ingest.columns import Columns, Targets
-from tricklefit.ingest.json.by_column import NOT_PLAIN
+from tricklefit.ingest.number_matrix import attempt, matrix_of
 from tricklefit.ingest.tables.cells import STRING, Budget
 from tricklefit.ingest.tables.strings import category_keys, offsets_and_chars
 
-# A parser keeps its buffers. Fresh ones would double its time.
-_SPARE_PARSERS: deque[simdjson.Parser] = deque(maxlen=2)
 # Numbers that stand in for the other cells. Rows that hold one of these themselves are read the slow way.
 _A_STRING, _A_NULL = -7_654_321, -7_654_322
 _EXACT_INTEGERS = 2**53
@@ -36,7 +31,7 @@ def read_matrix(body: bytes, columns: Columns, targets: Targets | None) -> Batch
     def read(document: Any) -> Batch | None:
         if sorted(document.keys()) != (["x", "y"] if targets else ["x"]):
             return None
-        numbers = _cells(document["x"], body, len(columns.types), other_lists=int(bool(targets)))
+        numbers = matrix_of(document["x"], body, len(columns.types), other_lists=int(bool(targets)))
         batch = columns.batch(numbers)
         if targets:
             if len(labels := document["y"].as_list()) != len(batch):
@@ -44,7 +39,7 @@ def read_matrix(body: bytes, columns: Columns, targets: Targets | None) -> Batch
             targets.fill(batch, labels)
         return batch
 
-    return _with_parser(lambda parser: read(parser.parse(body)))
+    return attempt(lambda parser: read(parser.parse(body)))
 
 
 def read_row_list(text: bytes, columns: Columns) -> Batch | None:
@@ -54,29 +49,7 @@ def read_row_list(text: bytes, columns: Columns) -> Batch | None:
         return None
     if b"\\" in text or not text[1:64].lstrip().startswith(b"["):
         return None
-    return _with_parser(lambda parser: _read_row_list(parser, text, columns))
-
-
-def _with_parser(read: Callable[[simdjson.Parser], Batch | None]) -> Batch | None:
-    try:
-        parser = _SPARE_PARSERS.pop()
-    except IndexError:
-        parser = simdjson.Parser()
-    batch = None
-    with suppress(*NOT_PLAIN):
-        batch = read(parser)
-    _SPARE_PARSERS.append(parser)
-    return batch
-
-
-def _cells(x: Any, text: bytes, width: int, other_lists: int = 0) -> Floats:
-    """The buffer flattens whatever it is given, so the rows' lengths and depth are checked apart."""
-    numbers = np.frombuffer(x.as_buffer(of_type="d"))
-    rows = len(numbers) // width
-    lists = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("["))
-    if lists != rows + 1 + other_lists or list(map(len, x)) != [width] * rows:
-        raise ValueError("the rows are not flat lists of one length")
-    return numbers.reshape(rows, width)
+    return attempt(lambda parser: _read_row_list(parser, text, columns))
 
 
 def _read_row_list(parser: simdjson.Parser, text: bytes, columns: Columns) -> Batch:
@@ -130,7 +103,7 @@ def _as_numbers(parser: simdjson.Parser, frame: bytes, strings: int, width: int)
     # The spaces keep a stand-in from joining a neighbour in a number that the text did not have.
     frame = frame.replace(b'""', b" %d " % _A_STRING) if strings else frame
     frame = frame.replace(b"null", b" %d " % _A_NULL) if nulls else frame
-    cells = _cells(parser.parse(frame), frame, width)
+    cells = matrix_of(parser.parse(frame), frame, width)
     is_null = cells == _A_NULL
     if np.count_nonzero(cells == _A_STRING) != strings or np.count_nonzero(is_null) != nulls:
         raise ValueError("a number looks like a stand-in")

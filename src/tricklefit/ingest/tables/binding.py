@@ -27,6 +27,9 @@ def bind(
 
     Any but the `features` may also be a column's number, from 1.
     """
+    place_of = dict(zip(header, range(len(header)), strict=True))
+    if len(place_of) == len(header) and all(map(place_of.__contains__, wanted)):
+        return {name: place_of[name] for name in wanted}
     exact: dict[str, list[int]] = {}
     for place, name in enumerate(header):
         exact.setdefault(name, []).append(place)

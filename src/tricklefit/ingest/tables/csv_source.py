@@ -74,6 +74,18 @@ class CsvSource:
             rows = sum(lines_in(record[0]) for record in self._rows())
         return self._lines_around + lines - rows
 
+    def bare_rows(self) -> bytes | None:
+        """The rows with `\\n` for a line end, if every comma parts two cells and every column has a name."""
+        if self._separator != "," or self.stated_decimal == "," or self._has_quotes or self._unnamed:
+            return None
+        # A cell takes two bytes at least, and eight in each of two copies.
+        if 8 * len(self._text) > limits.DECODED_BYTES or self._text.startswith(codecs.BOM_UTF8, self._start):
+            return None
+        text = self._text[self._start :]
+        if b"\r" in text and b"\r" in (text := text.replace(b"\r\n", b"\n")):
+            return None
+        return text
+
     def read_typed(
         self, places: Sequence[int], numbers: Collection[int], key: int | None, missing: Collection[str]
     ) -> tuple[pa.Table, Faults]:

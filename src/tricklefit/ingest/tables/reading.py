@@ -4,6 +4,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +33,7 @@ from tricklefit.ingest.tables.numbers import NumberReader
 from tricklefit.ingest.tables.parquet import ParquetSource
 from tricklefit.ingest.tables.strings import read_strings
 from tricklefit.ingest.tables.unpacking.formats import PARQUET_MAGIC, unpack
+from tricklefit.ingest.tables.wide_csv import read_wide_csv
 from tricklefit.limits import SAMPLE_WEIGHT
 from tricklefit.replies import TableLayout
 from tricklefit.schema import CsvOptions, LabelledOptions, PredictOptions
@@ -46,6 +48,14 @@ class ParsedTable(Parsed):
     layout: TableLayout | None = None
     unlabelled: int = 0
     passed_over: int = 0
+
+
+class _Roles(NamedTuple):
+    """The names of the columns that are no features."""
+
+    target: str | None
+    weight: str | None
+    id_column: str | None
 
 
 def open_table(body: bytes, media_type: str, options: CsvOptions, expected: list[str]) -> Source:
@@ -78,33 +88,55 @@ def read_table(
     target = options.target if isinstance(options, LabelledOptions) else None
     weight = options.weight if isinstance(options, LabelledOptions) else None
     id_column = options.id if isinstance(options, PredictOptions) else id_column
+    roles = _Roles(target, weight, id_column)
+
+    source = open_table(body, media_type, options, [*columns.types, *_given(*roles)])
+    absent = absent_inputs(source.names, columns, labelled=target is not None)
+    places = _places(source.names, columns, absent, _given(*roles), target)
+    taken = set(places.values())
+    is_simple = not absent and weight is None and id_column is None
+    if (
+        is_simple
+        and isinstance(source, CsvSource)
+        and (batch := read_wide_csv(source, places, columns, target))
+    ):
+        parsed = ParsedTable(batch, absent_columns=absent)
+    else:
+        parsed, clocks = _read_columns(source, places, absent, roles, columns, options)
+        taken |= clocks
+    if isinstance(source, CsvSource):
+        rows = len(parsed.batch) + len(parsed.left_out)
+        parsed.layout, parsed.passed_over = source.layout, source.lines_passed_over(rows)
+    parsed.ignored_columns = [name for place, name in enumerate(source.names) if name and place not in taken]
+    return parsed
+
+
+def _read_columns(
+    source: Source,
+    places: dict[str, int],
+    absent: list[str],
+    roles: _Roles,
+    columns: Columns,
+    options: LabelledOptions | PredictOptions,
+) -> tuple[ParsedTable, set[int]]:
+    """Also gives the places of the columns that turned out to hold a date's times of day."""
+    target, weight, id_column = roles
     features = [name for name in columns.numbers if columns.types[name] == "number"]
     numeric = features + _given(weight, target if columns.regression else None)
     textual = [*columns.strings, *_given(id_column, None if columns.regression else target)]
-
-    source = open_table(body, media_type, options, numeric + textual + columns.datetimes)
-    absent = absent_inputs(source.names, columns, labelled=target is not None)
-    places = _places(source.names, columns, absent, _given(target, weight, id_column), target)
     dated = [places[name] for name in columns.datetimes if name in places]
     clocks = clock_places(source.names, source.types, dated, places.get(target or ""))
     used = sorted({*places.values(), *clocks.values()})
     if isinstance(source, CsvSource):
-        as_numbers = {places[name] for name in numeric if name in places}
-        as_numbers -= {places[name] for name in textual if name in places}
-        if weight is not None and columns.missing_keys:
-            # The parser would take a weight that equals a marker for a missing one.
-            as_numbers.discard(places[weight])
+        # The parser would take a weight that equals a marker for a missing one.
+        as_text = textual + _given(weight if columns.missing_keys else None)
+        as_numbers = _known(places, numeric) - _known(places, as_text)
         key = id_column if target is None else target
         table, faults = source.read_typed(
             used, as_numbers, None if key is None else places[key], columns.missing_keys
         )
     else:
-        checked = [
-            place
-            for name, place in places.items()
-            if not (columns.types.get(name) == "datetime" and holds_dates(source.types[place]))
-        ]
-        refuse_unreadable(source.names, source.types, checked)
+        _refuse_unreadable(source, places, columns)
         table, faults = source.read(used)
     budget = Budget()
     budget.spend(8 * table.num_rows * (len(places) + len(absent)))
@@ -120,11 +152,11 @@ def read_table(
     cells |= {name: pa.chunked_array([pa.nulls(table.num_rows)]) for name in absent}
     dates = [DateColumn(name, cells[name], columns.missing_keys, budget) for name in columns.datetimes]
     cells = {name: plain(cells[name], name, budget) for name in numeric + textual}
-    taken = set(places.values())
+    joined = set()
     for column in dates:
         clock = clocks.get(places.get(column.name, -1))
         if clock is not None and column.join(source.names[clock], table.column(in_table[clock])):
-            taken.add(clock)
+            joined.add(clock)
 
     @cache
     def decimal() -> Decimal | None:
@@ -148,6 +180,23 @@ def read_table(
     if target is not None and not columns.regression:
         _read_classes(parsed.batch, cells[target], target, columns, faults)
 
+    _leave_out_bad_rows(parsed, faults, options)
+    return parsed, joined
+
+
+def _known(places: dict[str, int], names: list[str]) -> set[int]:
+    return {places[name] for name in names if name in places}
+
+
+def _refuse_unreadable(source: ArrowSource | ParquetSource, places: dict[str, int], columns: Columns) -> None:
+    """Arrow's own types for dates are taken only for a datetime feature."""
+    typed = {name for name in columns.datetimes if name in places and holds_dates(source.types[places[name]])}
+    refuse_unreadable(source.names, source.types, [at for name, at in places.items() if name not in typed])
+
+
+def _leave_out_bad_rows(
+    parsed: ParsedTable, faults: Faults, options: LabelledOptions | PredictOptions
+) -> None:
     if faults.count and (not isinstance(options, LabelledOptions) or options.on_error == "refuse"):
         raise faults.refusal()
     if faults.count or faults.unlabelled:
@@ -155,10 +204,6 @@ def read_table(
         parsed.rejected, parsed.unlabelled = faults.count, faults.unlabelled
         parsed.left_out = faults.bad_rows()
         parsed.errors = faults.first() if faults.count else []
-    if isinstance(source, CsvSource):
-        parsed.layout, parsed.passed_over = source.layout, source.lines_passed_over(table.num_rows)
-    parsed.ignored_columns = [name for place, name in enumerate(source.names) if name and place not in taken]
-    return parsed
 
 
 def absent_inputs(header: Sequence[str], columns: Columns, *, labelled: bool = False) -> list[str]:
@@ -189,7 +234,7 @@ def _places(
             name: place for place, name in enumerate(sorted(features, key=lambda name: (len(name), name)))
         }
     places = bind(header, [*features, *others], target, columns.types)
-    if target is not None and any(places[name] == places[target] for name in features):
+    if target is not None and places[target] in map(places.get, features):
         raise Invalid(f"the column {shown(target)} is both a feature and the target", field=target)
     return places
 
