@@ -3,7 +3,6 @@ import uuid
 import pytest
 from click.testing import CliRunner
 
-from tricklefit import Client
 from tricklefit.cli import journal, main
 
 
@@ -13,9 +12,8 @@ def name():
 
 
 @pytest.fixture
-def model(live_url, name):
-    with Client(live_url) as client:
-        yield client.model(name)
+def model(client, name):
+    return client.model(name)
 
 
 @pytest.fixture
@@ -31,3 +29,9 @@ def run(live_url, tmp_path, monkeypatch):
         return result
 
     return invoke
+
+
+@pytest.fixture
+def learn(run):
+    """`tricklefit learn` with `linear`, which treats a file as the default rule does and learns ten times as fast."""
+    return lambda *arguments, **options: run("learn", *arguments, "--rule", "linear", **options)

@@ -3,8 +3,6 @@
 import csv
 import io
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -141,9 +139,3 @@ def test_keys(run, tmp_path, monkeypatch):
             run("keys", "list", code=1)
         run("keys", "revoke", made["id"])
         assert run("keys", "list", "--json").stdout == "[]\n"
-
-
-def test_help_loads_no_large_library():
-    large = "{'httpx2', 'numpy', 'pyarrow', 'pydantic', 'rich'}"
-    code = f"import sys, tricklefit.cli; print({large} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -15,7 +15,7 @@ from tests.support.kafka import Broker
 from tests.support.ports import ReservedPort
 from tests.support.processes import Api, Server, clean_environment
 from tests.support.waiting import wait_until
-from tricklefit import Client, limits
+from tricklefit import limits
 from tricklefit.cli.supervisor.guarded_process import TRICKLEFIT
 from tricklefit.core.persistence import entries
 from tricklefit.store.key_names import ModelRef
@@ -29,12 +29,6 @@ def broker():
     with Broker() as started:
         started.create("t")
         yield started
-
-
-@pytest.fixture
-def client(live_url):
-    with Client(live_url) as opened:
-        yield opened
 
 
 @pytest.fixture

@@ -74,34 +74,33 @@ def test_from_readings_to_a_forecast(run, name, model):
     ],
     ids=["by device", "newest first", "joined exports", "parquet", "text in parquet", "two columns"],
 )
-def test_any_order_and_spelling_gives_one_model(run, name, content):
+def test_any_order_and_spelling_gives_one_model(run, learn, name, content):
     Path("data").write_bytes(content)
-    result = run("learn", name, "data", "--target", "load")
+    result = learn(name, "data", "--target", "load")
     assert "sent in order of 'at'" in result.stderr
     assert result.stdout.startswith("Learned 672 rows.")
-    run("learn", f"{name}-2", "-", "--target", "load", stdin=csv(PAST))
+    learn(f"{name}-2", "-", "--target", "load", stdin=csv(PAST))
     assert len({run("predict", one, "-", stdin=csv(TOMORROW)).stdout for one in (name, f"{name}-2")}) == 1
 
 
-def test_dates_in_doubt_are_never_guessed(run, name):
+def test_dates_in_doubt_are_never_guessed(run, learn, name):
     early = csv(PAST[:200].drop(columns=["meter", "heat"]), "%d/%m/%Y %H:%M")
     assert (
-        "set --date-order to dmy or mdy"
-        in run("learn", name, "-", "--target", "load", stdin=early, code=1).stderr
+        "set --date-order to dmy or mdy" in learn(name, "-", "--target", "load", stdin=early, code=1).stderr
     )
-    run("learn", name, "-", "--target", "load", "--date-order", "dmy", stdin=early)
+    learn(name, "-", "--target", "load", "--date-order", "dmy", stdin=early)
     refusal = run("predict", name, "-", stdin="at\n06/03/2024 10:00\n", code=1).stderr
     assert "line 2, field 'at': the order of day and month" in refusal
     stated = run("predict", name, "-", "--date-order", "dmy", stdin="at\n06/03/2024 10:00\n")
     assert stated.stdout == run("predict", name, "-", stdin="at\n2024-03-06T10:00\n").stdout
 
 
-def test_a_bad_time_stops_the_run_before_any_row(run, name, model):
+def test_a_bad_time_stops_the_run_before_any_row(learn, name, model):
     text = csv(PAST).replace("2024-03-14 07:00:00,b", "2024-03-41 07:00:00,b")
-    assert "line 641, field 'at'" in run("learn", name, "-", "--target", "load", stdin=text, code=1).stderr
+    assert "line 641, field 'at'" in learn(name, "-", "--target", "load", stdin=text, code=1).stderr
     with pytest.raises(NotFound):
         model.info()
-    skipping = run("learn", name, "-", "--target", "load", "--on-error", "skip", stdin=text)
+    skipping = learn(name, "-", "--target", "load", "--on-error", "skip", stdin=text)
     assert skipping.stdout.startswith("Learned 671 rows.")
 
 
@@ -125,7 +124,8 @@ def test_flags_set_or_refuse_time_and_per(run, name, model, flags, roles):
 
 
 def test_a_model_that_was_made_with_a_time(run, name, model):
-    run("create", name, "--features", "at:datetime,meter:category", "--task", "regression", "--time", "at")
+    options = "--features at:datetime,meter:category --task regression --time at --rule linear"
+    run("create", name, *options.split())
     command = ["learn", name, "-", "--target", "load"]
     assert "cannot be shuffled" in run(*command, "--shuffle", stdin=csv(PAST), code=1).stderr
     assert (

@@ -74,7 +74,7 @@ def test_a_long_file_is_judged_by_more_than_its_start(run, name, model, monkeypa
     monkeypatch.setattr(cutting, "BATCH_BYTES", 20_000)
     monkeypatch.setattr(text_file, "_STRETCH_BYTES", 500)
     fine = np.random.default_rng(0).integers(2, size=6000).tolist()
-    run("create", name, "--features", "p", "--task", "binary")
+    run("create", name, "--features", "p", "--task", "binary", "--rule", "linear")
     for labels, is_tied in [(fine * 2, False), (fine + sorted(fine), True)]:
         lines = "".join(f'{{"x": [1], "y": {label}}}\n' for label in labels).encode()
         table = pa.table({"p": [1] * len(labels), "y": labels})
@@ -83,10 +83,10 @@ def test_a_long_file_is_judged_by_more_than_its_start(run, name, model, monkeypa
     assert model.info().learned == 24_000
 
 
-def test_classes_past_the_surveyed_part_of_a_sorted_file_count(run, name, model, small_pieces, monkeypatch):
+def test_classes_past_the_surveyed_part_of_a_sorted_file_count(learn, name, model, small_pieces, monkeypatch):
     monkeypatch.setattr(training, "SURVEYED_BYTES", 400)
     save([f"1,{row},{label}\n" for row, label in enumerate("a" * 300 + "b" * 300 + "c" * 3)])
-    assert SHUFFLED in run("learn", name, "data.csv").stderr
+    assert SHUFFLED in learn(name, "data.csv").stderr
     assert (model.info().task, model.info().learned) == ("multiclass", 603)
 
 
@@ -106,6 +106,7 @@ def test_a_rising_target(run, name, command, dated, remark, is_shuffled):
     text = "day,p,y\n" + "".join(f"{day},{row % 9},{row}.5\n" for row, day in enumerate(days))
     Path("data.csv").write_text(text)
     verb, *rest = command.split()
+    rest += [] if "--rule" in rest else ["--rule", "linear"]
     assert remark in run(verb, name, *rest, stdin=text).stderr
     for flag in ("--shuffle", "--keep-order"):
         run(verb, name + flag, *rest, flag, stdin=text)
@@ -121,7 +122,7 @@ def test_a_named_rule_is_spared_a_file_that_comes_class_by_class(run, name):
 @pytest.mark.parametrize("rows", [ROWS, sorted(ROWS)], ids=["in order", "shuffled"])
 @pytest.mark.parametrize("pieces_noted", [0, 2])
 def test_an_interrupted_run_resumes_to_the_same_weights(
-    run, name, model, small_pieces, monkeypatch, rows, pieces_noted
+    run, learn, name, model, small_pieces, monkeypatch, rows, pieces_noted
 ):
     save(rows)
     record = Journal.record
@@ -133,47 +134,47 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
 
     with monkeypatch.context() as patched:
         patched.setattr(Journal, "record", die_before_noting_a_piece)
-        run("learn", name, "data.csv", code=1)
+        learn(name, "data.csv", code=1)
     assert 0 < model.info().accepted < 300
-    assert run("learn", name, "data.csv").stdout.startswith("Learned 300 rows.")
-    run("learn", f"{name}-straight", "data.csv")
+    assert learn(name, "data.csv").stdout.startswith("Learned 300 rows.")
+    learn(f"{name}-straight", "data.csv")
     assert model.info().accepted == 300
     assert run("predict", name, "data.csv").stdout == run("predict", f"{name}-straight", "data.csv").stdout
 
 
-def test_a_bad_row_stops_the_run_which_goes_on_once_it_is_mended(run, name, model, small_pieces):
+def test_a_bad_row_stops_the_run_which_goes_on_once_it_is_mended(learn, name, model, small_pieces):
     save([*ROWS[:250], "oops,1,a\n", *ROWS[251:]])
-    stopped = run("learn", name, "data.csv", "--type", "p=number", code=1).stderr
+    stopped = learn(name, "data.csv", "--type", "p=number", code=1).stderr
     assert "line 252, field 'p': expected a number, got 'oops'" in stopped
     assert '--missing "oops"' in stopped
     assert f"Stopped with {model.info().accepted} rows queued" in stopped
     save(["6,6,a\n", *ROWS[1:]])
-    assert "--restart" in run("learn", name, "data.csv", code=1).stderr
+    assert "--restart" in learn(name, "data.csv", code=1).stderr
     save(ROWS)
-    assert "Resuming" in run("learn", name, "data.csv").stderr
+    assert "Resuming" in learn(name, "data.csv").stderr
     assert model.info().learned == 300
 
 
-def test_a_reset_ends_an_interrupted_run(run, name, model, small_pieces):
+def test_a_reset_ends_an_interrupted_run(run, learn, name, model, small_pieces):
     save([*ROWS[:250], "oops,1,a\n", *ROWS[251:]])
-    run("learn", name, "data.csv", "--type", "p=number", code=1)
+    learn(name, "data.csv", "--type", "p=number", code=1)
     run("reset", name)
     save(ROWS)
-    assert "Resuming" not in run("learn", name, "data.csv").stderr
+    assert "Resuming" not in learn(name, "data.csv").stderr
     assert model.info().metrics.samples == 300
 
 
-def test_a_new_model_fits_what_first_shows_late_in_the_file(run, name, model, small_pieces):
+def test_a_new_model_fits_what_first_shows_late_in_the_file(learn, name, model, small_pieces):
     Path("data.csv").write_text("r,p,q,y\n" + "".join(f",{row}" for row in ROWS) + "5,NA,1,c\n")
-    run("learn", name, "data.csv")
+    learn(name, "data.csv")
     info = model.info()
     assert (list(info.features), info.task, info.missing) == (["r", "p", "q"], "multiclass", ["NA"])
     assert info.learned == 301
 
 
-def test_bad_rows_can_be_left_out(run, name, small_pieces):
+def test_bad_rows_can_be_left_out(learn, name, small_pieces):
     save([*ROWS[:250], "1,1\n", *ROWS[251:]])
-    result = run("learn", name, "data.csv", "--on-error", "skip")
+    result = learn(name, "data.csv", "--on-error", "skip")
     assert result.stdout.startswith("Learned 299 rows.")
     assert "Left out 1 bad row:\n  line 252: the table has 3 columns and this row 2" in result.stderr
 
@@ -198,9 +199,9 @@ def test_a_file_that_cannot_be_learned_says_why_and_leaves_no_model(run, name, m
         model.info()
 
 
-def test_a_file_without_a_header_is_learned_whole_and_asked(run, name, model, small_pieces):
+def test_a_file_without_a_header_is_learned_whole_and_asked(run, learn, name, model, small_pieces):
     Path("data.gz").write_bytes(gzip.compress("".join(ROWS).encode()))
-    result = run("learn", name, "data.gz", "--target", "3")
+    result = learn(name, "data.gz", "--target", "3")
     assert "separated by commas, with no header" in result.stderr
     assert (model.info().learned, list(model.info().features)) == (300, ["column1", "column2"])
     answers = run("predict", name, "-", stdin="0,1\n6,1\n").stdout.splitlines()[1:]
@@ -208,10 +209,10 @@ def test_a_file_without_a_header_is_learned_whole_and_asked(run, name, model, sm
 
 
 @pytest.mark.parametrize("order", ["--shuffle", "--keep-order"])
-def test_a_run_accounts_for_every_line(run, name, small_pieces, order):
+def test_a_run_accounts_for_every_line(learn, name, small_pieces, order):
     lines = ["Title\n", "p,q,y\n", *ROWS[:99], "\n", "1,1,\n", "1\n", *ROWS[99:], "Total,9000,\n"]
     Path("data.csv").write_text("".join(lines))
-    result = run("learn", name, "data.csv", "--on-error", "skip", "--json", order)
+    result = learn(name, "data.csv", "--on-error", "skip", "--json", order)
     reply = json.loads(result.stdout)
     assert [reply[count] for count in ("accepted", "unlabelled", "rejected", "passed_over")] == [300, 1, 1, 3]
     assert (reply["layout"]["header"], reply["errors"][0]["line"]) == (2, 104)

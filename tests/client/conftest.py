@@ -2,14 +2,6 @@ import uuid
 
 import pytest
 
-from tricklefit import Client
-
-
-@pytest.fixture
-def client(live_url):
-    with Client(live_url) as client:
-        yield client
-
 
 @pytest.fixture
 def create(client):

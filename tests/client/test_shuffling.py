@@ -17,6 +17,8 @@ Y = 3 * X[:, 0]
 ORDER = ordering.shuffled_rows(300)
 COLUMNS = {"a": X[:, 0], "b": X[:, 1], "y": Y, "note": ["text"] * 300}
 DAYS = pd.date_range("2024-01-01", periods=300)
+# Its rows are shuffled like those of the default rule, and it learns ten times as fast.
+LINEAR = {"task": "regression", "rule": "linear"}
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +43,7 @@ def small_batches(monkeypatch):
     ],
 )
 def test_what_is_shuffled(create, caplog, x, options, is_shuffled):
-    model, expected = (create(["a", "b"], task="regression") for _ in range(2))
+    model, expected = (create(["a", "b"], **LINEAR) for _ in range(2))
     rows = ORDER if is_shuffled else slice(None)
     expected.learn(X[rows], Y[rows], shuffle=False)
     reply = model.learn(x, **options)
@@ -62,7 +64,7 @@ def test_a_named_rule_keeps_the_order_and_a_fit_is_shuffled_as_well(create):
 def test_a_bad_row_is_named_by_its_place_before_the_shuffle(create, shape):
     rows = X.copy()
     rows[250, 0] = np.inf
-    model = create(2, task="regression")
+    model = create(2, **LINEAR)
     assert [error.row for error in model.learn(shape(rows), Y, on_error="skip").errors] == [250]
     with pytest.raises(Invalid, match=r"^row 250"):
         model.learn(shape(rows), Y)
@@ -80,7 +82,7 @@ def test_the_service_keeps_a_bodys_order_and_names_one_that_looks_sorted(create,
             return Body(orjson.dumps({"x": X[rows].tolist(), "y": Y[rows].tolist()}))
         return Body(write(pa.table(COLUMNS).take(rows), kind), kind)
 
-    model, expected = (create(["a", "b"], task="regression") for _ in range(2))
+    model, expected = (create(["a", "b"], **LINEAR) for _ in range(2))
     as_sorted = body(np.arange(300))
     assert "?shuffle=true" in model.learn(as_sorted).order
     expected.learn(zip(X, Y, strict=True))

@@ -27,7 +27,7 @@ def small_batches(monkeypatch):
 
 @pytest.fixture
 def fleet(create):
-    return lambda: create(FEATURES, task="regression", time="at", per="shop")
+    return lambda: create(FEATURES, task="regression", rule="linear", time="at", per="shop")
 
 
 def test_dates_as_users_hold_them(create):

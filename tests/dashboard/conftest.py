@@ -12,11 +12,14 @@ from tests.support.waiting import PATIENCE_SECONDS
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
+# The first draws the same pages, and spares the time that the others spend on each window's own controls.
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser")
+
 
 # Playwright holds this thread's event loop while it runs, so it must be gone before other tests start theirs.
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    chromium = next(filter(None, map(shutil.which, BROWSERS)), None)
     if chromium is None:
         report = pytest.fail if os.environ.get("CI") else pytest.skip
         report("the dashboard's tests need chromium on PATH")

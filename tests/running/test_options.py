@@ -79,7 +79,8 @@ main(["up"])
 def test_help_loads_nothing_heavy():
     program = (
         "import sys; from tricklefit.cli import main; main(['--help'], standalone_mode=False);"
-        "sys.exit(', '.join({'pydantic', 'numpy', 'numba', 'redis', 'fastapi'} & set(sys.modules)) or None)"
+        "heavy = 'httpx2 pydantic numpy pyarrow rich numba redis fastapi'.split();"
+        "sys.exit(', '.join(sys.modules.keys() & heavy) or None)"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

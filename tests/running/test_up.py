@@ -54,7 +54,7 @@ def refusal(*arguments: object) -> str:
     return done.stdout + done.stderr
 
 
-def test_a_model_outlives_every_way_of_ending(tmp_path):
+def test_a_model_outlives_every_way_of_ending_and_damage_is_named(tmp_path):
     data = tmp_path / "my data"
     with Up(tmp_path, "--data-dir", str(data)) as up:
         teach_and(up.url)
@@ -65,7 +65,18 @@ def test_a_model_outlives_every_way_of_ending(tmp_path):
         started = up.descendants
         up.send(signal.SIGKILL)
         wait_until(lambda: all(map(is_gone, started)), "the children follow their parent")
+
+        [log] = data.glob("redis/appendonlydir/*.incr.aof")
+        whole = log.read_bytes()
+        for damaged in (whole + bytes(4096) + whole, whole + b"garbage\r\n"):
+            log.write_bytes(damaged)
+            assert f"log in {log.parent} is damaged" in refusal("--data-dir", data)
+            assert log.read_bytes() == damaged
+
+        # What a power cut leaves.
+        log.write_bytes(whole + b"*3\r\n$3\r\nSE" + bytes(3 << 20))
         up.restart()
+        assert "Dropped 3,145,728 zeros" in up.log
         assert_knows_and(up.url)
 
         for child in [up.child(word) for word in ("-server", "worker", "api")]:
@@ -81,24 +92,6 @@ def test_a_model_outlives_every_way_of_ending(tmp_path):
         assert all(map(is_gone, started))
         assert up.log.endswith("Stopped.\n")
         assert "{" not in up.log
-
-
-def test_a_power_cut_is_survived_and_other_damage_is_named(tmp_path):
-    with Up(tmp_path, "--data-dir", str(tmp_path / "data")) as up:
-        teach_and(up.url)
-        assert up.stop() == 0
-        [log] = tmp_path.glob("data/redis/appendonlydir/*.incr.aof")
-        whole = log.read_bytes()
-
-        for damaged in (whole + bytes(4096) + whole, whole + b"garbage\r\n"):
-            log.write_bytes(damaged)
-            assert f"log in {log.parent} is damaged" in refusal("--data-dir", tmp_path / "data")
-            assert log.read_bytes() == damaged
-
-        log.write_bytes(whole + b"*3\r\n$3\r\nSE" + bytes(3 << 20))
-        up.restart()
-        assert "Dropped 3,145,728 zeros" in up.log
-        assert_knows_and(up.url)
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
