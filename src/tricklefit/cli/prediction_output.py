@@ -9,6 +9,7 @@ import orjson
 
 from tricklefit.cli.terminal import harmless
 from tricklefit.replies import Prediction
+from tricklefit.replies.predictions import PER_ROW
 
 # A sign or @ starts a formula too, but one that is harmless without a call or a link. So -1 stays -1.
 _FORMULA = re.compile(r"\s*(=.|[-+@].*[(|!])", re.DOTALL)
@@ -22,8 +23,7 @@ def inert(text: str) -> str:
 
 
 def _per_row(reply: Prediction, ids: list[str] | None) -> dict[str, list[Any]]:
-    shared = {"position", "classes", "ignored_columns", "absent_columns"}
-    fields = {name: values for name, values in reply if values is not None and name not in shared}
+    fields = {name: values for name in PER_ROW if (values := getattr(reply, name)) is not None}
     fields |= reply.model_dump(include=fields.keys() & {"top", "explanation"}, exclude_none=True)
     return fields if ids is None else {"id": ids, **fields}
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from tricklefit.client.json_writing import is_missing
-from tricklefit.client.shapes import TABLE_OPTIONS, HeldRows, Info, in_microseconds, is_frame, per_row
+from tricklefit.client.shapes import TABLE_OPTIONS, HeldRows, LazySpec, in_microseconds, is_frame, per_row
 from tricklefit.errors import Invalid, shown
-from tricklefit.ingest.arrow_writing import arrow_body, self_contained
+from tricklefit.ingest.arrow_writing import arrow_body, take_rows
 from tricklefit.ingest.columns import Columns
 from tricklefit.ingest.cutting import Body, Rows
 from tricklefit.ingest.dates.iso import is_typed
@@ -19,14 +19,14 @@ from tricklefit.ingest.tables.binding import bind
 from tricklefit.schema import ModelSpec
 
 
-def frame_rows(x: Any, beside: dict[str, Any], info: Info) -> HeldRows:
+def frame_rows(x: Any, beside: dict[str, Any], spec: LazySpec) -> HeldRows:
     if _is_pandas(x) and all(isinstance(name, int) for name in x.columns):
-        x = x.set_axis(_names_for(info(), x.shape[1]), axis="columns")
+        x = x.set_axis(_names_for(spec(), x.shape[1]), axis="columns")
     if is_frame(x):
         x = arrow_table(x)
     elif not isinstance(x, np.ndarray):
         raise Invalid(f"expected a dense NumPy array, got a {type(x).__name__}", code="wrong_type")
-    features = x.column_names if isinstance(x, pa.Table) else _names_for(info(), x.shape[1])
+    features = x.column_names if isinstance(x, pa.Table) else _names_for(spec(), x.shape[1])
 
     options, extra = {}, {}
     for name, values in beside.items():
@@ -48,15 +48,15 @@ def _held(x: Any, features: list[str], extra: dict[str, Any], options: dict[str,
         return arrow_body(pa.table(columns, [*features, *extra]), options)
 
     def reordered(order: Any) -> Rows:
-        rows = _taken(x, order) if isinstance(x, pa.Table) else x[order]
-        beside = {name: _taken(pa.table([values], [name]), order)[name] for name, values in extra.items()}
+        rows = take_rows(x, order)
+        beside = {name: take_rows(pa.table([values], [name]), order)[name] for name, values in extra.items()}
         return _held(rows, features, beside, options)
 
     def labels() -> Any:
         target = options.get("target", "y")
         if target in extra or isinstance(x, pa.Table):
             column = extra[target] if target in extra else x.column(bind(features, [target], target)[target])
-            sample = _taken(pa.table([column], [target]), sampled_rows(len(x)))[target]
+            sample = take_rows(pa.table([column], [target]), sampled_rows(len(x)))[target]
             return sample.to_numpy() if pa.types.is_primitive(sample.type) else sample.to_pylist()
         return []
 
@@ -67,12 +67,7 @@ def _held(x: Any, features: list[str], extra: dict[str, Any], options: dict[str,
 def has_time_order(table: pa.Table) -> bool:
     from tricklefit.ingest.inference.chronology import time_column
 
-    return bool(time_column(_taken(table, sampled_rows(len(table))), untyped=False))
-
-
-def _taken(table: pa.Table, rows: Any) -> pa.Table:
-    """Arrow cannot take rows from string views."""
-    return self_contained(table).take(rows)
+    return bool(time_column(take_rows(table, sampled_rows(len(table))), untyped=False))
 
 
 def _names_for(spec: ModelSpec, width: int) -> list[str]:

@@ -9,7 +9,7 @@ from tricklefit.client.pacing import prefetched
 from tricklefit.client.shapes import (
     TABLE_OPTIONS,
     HeldRows,
-    Info,
+    LazySpec,
     as_list,
     is_frame,
     is_many,
@@ -27,7 +27,7 @@ def _is_small_array(table: Any) -> bool:
     return hasattr(table, "tolist") and not is_frame(table) and table.size <= _SMALL_ARRAY
 
 
-def prepared(x: Any, beside: dict[str, Any], info: Info) -> Body | HeldRows:
+def prepared(x: Any, beside: dict[str, Any], spec: LazySpec) -> Body | HeldRows:
     """`beside` holds `y`, `weight` or `id`: a value for each row, or the name of a table's column."""
     if isinstance(x, Body):
         options = {TABLE_OPTIONS[name]: column for name, column in beside.items()}
@@ -35,7 +35,7 @@ def prepared(x: Any, beside: dict[str, Any], info: Info) -> Body | HeldRows:
     if is_table(x) and not _is_small_array(x):
         from tricklefit.client.frames import frame_rows
 
-        return frame_rows(x, beside, info)
+        return frame_rows(x, beside, spec)
     if (row := named_values(x)) is not None:
         return json_body({"x": row, **beside})
     if not is_many(x):
@@ -63,6 +63,13 @@ def _listed(columns: dict[str, Any], is_array: bool) -> HeldRows:
 
 def as_body(data: Body | Rows) -> Body:
     return data if isinstance(data, Body) else data.body(slice(data.count))
+
+
+def bodies(data: Body | Rows, size: int, most_rows: int | None = None) -> Iterator[tuple[int, Body]]:
+    """Each with the place of its first row. A `Body` stays whole."""
+    if isinstance(data, Body):
+        return iter([(0, data)])
+    return ((rows.start, body) for rows, body in data.batches(size, most_rows))
 
 
 def batches(data: Rows, size: int, most_rows: int | None = None) -> Iterator[tuple[range, Body]]:

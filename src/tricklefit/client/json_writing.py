@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from tricklefit.client.shapes import in_microseconds
+from tricklefit.client.shapes import given, in_microseconds
 from tricklefit.errors import Invalid, shown
 from tricklefit.ingest.cutting import Body
 
@@ -60,7 +60,7 @@ def json_body(value: Any) -> Body:
 
 def spec_body(spec: Mapping[str, Any]) -> Body:
     """A field that is None takes its default."""
-    fields = {name: value for name, value in spec.items() if value is not None}
+    fields = given(**spec)
     if isinstance(weights := fields.get("class_weights"), Mapping):
         fields["class_weights"] = {str(label): weight for label, weight in weights.items()}
     return json_body(fields)

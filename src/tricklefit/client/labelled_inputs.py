@@ -9,9 +9,10 @@ from tricklefit.client.inputs import prepared
 from tricklefit.client.json_writing import json_body, named_values, to_json
 from tricklefit.client.shapes import (
     HeldRows,
-    Info,
+    LazySpec,
     as_list,
     check_many,
+    given,
     is_frame,
     is_many,
     is_table,
@@ -24,10 +25,6 @@ Sample = tuple[Any, tuple[Any, Any]]
 
 _ENDED = object()
 _FIELDS = {"x", "y", "weight"}
-
-
-def given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def is_stream(data: Any) -> bool:
@@ -53,11 +50,11 @@ class Labels:
         if self.y is not None and self.target is not None:
             raise Invalid("give the labels as y or name their column with target, not both", field="target")
 
-    def join(self, x: Any, info: Info) -> Body | HeldRows:
+    def join(self, x: Any, spec: LazySpec) -> Body | HeldRows:
         if self.y is not None:
-            return prepared(x, given(y=self.y, weight=self.weight), info)
+            return prepared(x, given(y=self.y, weight=self.weight), spec)
         if isinstance(x, Body) or (is_frame(x) and (self.target or not _is_whole_sample(x))):
-            return prepared(x, given(y=self.target, weight=self.weight), info)
+            return prepared(x, given(y=self.target, weight=self.weight), spec)
         if named_values(x) is not None:
             x, (y, weight) = self._sample(x)
             return json_body({"x": x, "y": y, **given(weight=weight)})
@@ -74,13 +71,13 @@ class Labels:
             len(items), body, reordered=lambda order: self._whole_samples([items[at] for at in order])
         )
 
-    def join_batch(self, batch: Any, info: Info) -> Body | HeldRows:
+    def join_batch(self, batch: Any, spec: LazySpec) -> Body | HeldRows:
         """For an item of a stream of batches."""
         if not all(isinstance(value, str | None) for value in (self.y, self.weight)):
             raise Invalid("in an iterator of batches, each carries its own labels and weights", field="y")
         if isinstance(batch, tuple):
-            return prepared(batch[0], dict(zip(("y", "weight"), batch[1:], strict=False)), info)
-        return self.join(batch, info)
+            return prepared(batch[0], dict(zip(("y", "weight"), batch[1:], strict=False)), spec)
+        return self.join(batch, spec)
 
     def drawn(self, stream: Iterable[Any]) -> Iterator[Sample]:
         """Each `x` is written as JSON at once, since a generator may go on to change it."""

@@ -10,11 +10,11 @@ from tricklefit import limits, replies
 from tricklefit.client import waiting
 from tricklefit.client.inputs import as_body, batches, prepared
 from tricklefit.client.json_writing import json_body
-from tricklefit.client.labelled_inputs import Labels, Sample, given, is_batch, is_stream, samples_body
+from tricklefit.client.labelled_inputs import Labels, Sample, is_batch, is_stream, samples_body
 from tricklefit.client.managed_model import ManagedModel
 from tricklefit.client.ordering import SHUFFLED, day_order, needs_shuffle, needs_sort, sending_order
-from tricklefit.client.pacing import Trickle
-from tricklefit.client.shapes import HeldRows, Info
+from tricklefit.client.pacing import StreamSender
+from tricklefit.client.shapes import HeldRows, LazySpec, given
 from tricklefit.client.splitting import Part, uncut
 from tricklefit.client.totals import add_accepted, add_prediction, counting
 from tricklefit.client.transport import new_key
@@ -77,7 +77,7 @@ class Model(ManagedModel):
         if source is not None and shuffle:
             raise Invalid("a source's rows are taken in its order", field="shuffle")
         shuffle = shuffle if source is None else False
-        labels, info = Labels(y, target, weight), self._lazy_spec()
+        labels, spec = Labels(y, target, weight), self._lazy_spec()
         total = replies.Accepted(accepted=0, position=0)
 
         def send(body: Body, rows: Rows, wait: bool = False, places: Any = None, **query: Any) -> None:
@@ -93,11 +93,11 @@ class Model(ManagedModel):
                     add_accepted(total, reply)
 
         def send_all(data: Body | HeldRows, wait: bool = False, shuffle: bool | None = False) -> None:
-            dates = date_order or day_order(data, info)
+            dates = date_order or day_order(data, spec)
             if isinstance(data, Body):
                 send(data, uncut(data), wait, shuffle=shuffle or None, date_order=dates)
             elif data.count:
-                order, remark = sending_order(data, shuffle, info, dates)
+                order, remark = sending_order(data, shuffle, spec, dates)
                 total.order = remark or total.order
                 ordered = data if order is None else data.reordered(order)
                 for rows, body in self._batches(ordered, cutting.BATCH_BYTES):
@@ -108,7 +108,7 @@ class Model(ManagedModel):
         x = waiter.stream(x) or x
         with counting(total):
             if not is_stream(x):
-                send_all(labels.join(x, info), wait, shuffle)
+                send_all(labels.join(x, spec), wait, shuffle)
                 return total
             if shuffle:
                 raise Invalid("an iterator keeps its order; make a list of it to shuffle it", field="shuffle")
@@ -116,7 +116,7 @@ class Model(ManagedModel):
             draw = partial(waiter.blocking, lambda: list(islice(rest, 1)), rest)
             if (drawn := draw()) and is_batch(drawn[0]):
                 while drawn:
-                    send_all(labels.join_batch(drawn[0], info))
+                    send_all(labels.join_batch(drawn[0], spec))
                     drawn = draw()
             elif idempotency_key:
                 raise Invalid("an iterator is cut into batches by time, so it takes no idempotency_key")
@@ -144,14 +144,14 @@ class Model(ManagedModel):
     ) -> replies.FitResult:
         """Runs epochs over one set, which goes in one request. `shuffle` and `date_order` are as for `learn`."""
         options: dict[str, Any] = {"max_epochs": max_epochs, "tolerance": tolerance, "trace": trace}
-        info = self._lazy_spec()
-        data = Labels(y, target, weight).join(x, info)
+        spec = self._lazy_spec()
+        data = Labels(y, target, weight).join(x, spec)
         # A trace is for following the rows by hand.
-        noticed = shuffle is None and not trace and needs_shuffle(data, info)
-        options |= {"shuffle": shuffle or noticed, "on_error": on_error, "date_order": date_order}
-        options["sort"] = (shuffle is None and needs_sort(data, info)) or None
+        is_shuffled_unasked = shuffle is None and not trace and needs_shuffle(data, spec)
+        options |= {"shuffle": shuffle or is_shuffled_unasked, "on_error": on_error, "date_order": date_order}
+        options["sort"] = (shuffle is None and needs_sort(data, spec)) or None
         queued = self._write(replies.FitResult, "fit", as_body(data), False, **options)
-        if noticed:
+        if is_shuffled_unasked:
             queued.order = SHUFFLED
         if not wait:
             return queued
@@ -192,11 +192,9 @@ class Model(ManagedModel):
 
         With `rows`, the reply's `rows.y` has each prediction, and `rows.tail` the chance of a label so far off.
         """
-        query = given(on_error=on_error, rows=rows or None, date_order=date_order) | self._reading(
-            min_position
-        )
-        info = self._lazy_spec()
-        body = as_body(Labels(y, target, weight).join(x, info))
+        query = given(on_error=on_error, rows=rows or None, date_order=date_order)
+        query |= self._reading(min_position)
+        body = as_body(Labels(y, target, weight).join(x, self._lazy_spec()))
         path = f"{self._path}/evaluate"
         return self._transport.call(replies.Evaluation, "POST", path, body, query=query, repeatable=True)
 
@@ -233,12 +231,12 @@ class Model(ManagedModel):
                 add_prediction(first, reply)
             return first
 
-        info = self._lazy_spec()
-        data = prepared(x, given(id=id), info)
-        query |= given(date_order=date_order or day_order(data, info))
+        spec = self._lazy_spec()
+        data = prepared(x, given(id=id), spec)
+        query |= given(date_order=date_order or day_order(data, spec))
         if isinstance(data, Body):
             return ask(data)
-        task = info().task if data.count > _ROWS_FOR_ANY_MODEL else None
+        task = spec().task if data.count > _ROWS_FOR_ANY_MODEL else None
         cut = self._batches(data, *prediction_batch(query, task))
         rows, body = next(cut)
         total = ask(body, data[rows])
@@ -283,7 +281,7 @@ class Model(ManagedModel):
 
     def _stream(self, samples: Iterator[Sample], source: Iterator[Any], send: Callable[[Rows], None]) -> None:
         """Sends the samples as they are drawn from the caller's iterator, `source`."""
-        Trickle(samples_body, send, cutting.BATCH_BYTES).run(samples, source)
+        StreamSender(samples_body, send, cutting.BATCH_BYTES).run(samples, source)
 
     def _write_rows(
         self,
@@ -309,6 +307,6 @@ class Model(ManagedModel):
 
         return self._transport.splitter.send(body, attempt, rows)
 
-    def _lazy_spec(self) -> Info:
+    def _lazy_spec(self) -> LazySpec:
         """For one call, which asks the service once at most."""
         return cache(self.info)

@@ -4,7 +4,7 @@ import logging
 from functools import lru_cache
 from typing import Any
 
-from tricklefit.client.shapes import HeldRows, Info
+from tricklefit.client.shapes import HeldRows, LazySpec
 from tricklefit.errors import Invalid
 from tricklefit.ingest.cutting import Body
 from tricklefit.schema import CsvOptions, DateOrder, ModelSpec
@@ -16,45 +16,45 @@ log = logging.getLogger("tricklefit")
 
 
 def sending_order(
-    data: HeldRows, shuffle: bool | None, info: Info, date_order: DateOrder | None
+    data: HeldRows, shuffle: bool | None, spec: LazySpec, date_order: DateOrder | None
 ) -> tuple[Any, str | None]:
     """The rows' places, or None for their own order; and a remark if the caller did not ask for that."""
     if shuffle:
         from tricklefit.ingest.order import NEVER_SHUFFLED
 
-        if info().time:
+        if spec().time:
             raise Invalid(NEVER_SHUFFLED).at(field="shuffle")
         return shuffled_rows(data.count), None
-    if shuffle is None and needs_sort(data, info):
-        order = by_time(data.table, info(), date_order)
+    if shuffle is None and needs_sort(data, spec):
+        order = by_time(data.table, spec(), date_order)
         return order, None if order is None else SORTED
-    if shuffle is None and needs_shuffle(data, info):
+    if shuffle is None and needs_shuffle(data, spec):
         return shuffled_rows(data.count), SHUFFLED
     return None, None
 
 
-def needs_sort(data: Body | HeldRows, info: Info) -> bool:
-    return isinstance(data, HeldRows) and data.table is not None and data.count > 1 and bool(info().time)
+def needs_sort(data: Body | HeldRows, spec: LazySpec) -> bool:
+    return isinstance(data, HeldRows) and data.table is not None and data.count > 1 and bool(spec().time)
 
 
-def needs_shuffle(data: Body | HeldRows, info: Info) -> bool:
+def needs_shuffle(data: Body | HeldRows, spec: LazySpec) -> bool:
     """Says so if it does. Only a frame or an array is taken for a whole table; a list may be the latest events."""
     if isinstance(data, Body) or data.labels is None:
         return False
     from tricklefit.ingest.order import SHUFFLED_RULES, is_tied, label_numbers
 
-    if not is_tied(label_numbers(data.labels())) or info().rule not in SHUFFLED_RULES or info().time:
+    if not is_tied(label_numbers(data.labels())) or spec().rule not in SHUFFLED_RULES or spec().time:
         return False
     if data.table is not None:
         from tricklefit.client.frames import has_time_order
 
         if has_time_order(data.table):
             return False
-    _say_once(info().name)
+    _say_once(spec().name)
     return True
 
 
-def day_order(data: Body | HeldRows, info: Info) -> DateOrder | None:
+def day_order(data: Body | HeldRows, spec: LazySpec) -> DateOrder | None:
     """Of a whole frame, since one of its batches may not show it."""
     if isinstance(data, Body) or data.table is None:
         return None
@@ -62,17 +62,17 @@ def day_order(data: Body | HeldRows, info: Info) -> DateOrder | None:
 
     if not open_date_places(data.table):
         return None
-    names = [name for name, kind in info().feature_types.items() if kind == "datetime"]
+    names = [name for name, kind in spec().feature_types.items() if kind == "datetime"]
     return day_order_of([data.table.select(open_date_places(data.table, names))])
 
 
-def by_time(table: Any, info: ModelSpec, date_order: DateOrder | None) -> Any:
+def by_time(table: Any, spec: ModelSpec, date_order: DateOrder | None) -> Any:
     from tricklefit.ingest.columns import Columns
     from tricklefit.ingest.order import time_order
     from tricklefit.ingest.tables.faults import Faults
     from tricklefit.ingest.tables.whole_table import time_places, times_in
 
-    columns = Columns(info)
+    columns = Columns(spec)
     times = table.select(time_places(table.column_names, table.schema.types, columns))
     return time_order(times_in(times, columns, CsvOptions(date_order=date_order), Faults(len(table))))
 

@@ -28,10 +28,10 @@ def prefetched(items: Iterable[Item]) -> Iterator[Item]:
         waiter.drop(ahead)
 
 
-class Trickle:
+class StreamSender:
     """Sends rows as they come: at most `LINGER_SECONDS` late, or in full batches when they come fast.
 
-    A row is a value in JSON and whatever goes with it. `join` makes a body of a JSON array and a list of those.
+    A row is a value in JSON and its label, with any weight. `join` makes a body of a JSON array and a list of labels.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class Trickle:
         # Not a list: each result of orjson holds on to a buffer of 4 KiB.
         self._values = bytearray()
         self._starts: list[int] = []
-        self._companions: list[Any] = []
+        self._labels: list[Any] = []
         self._ended = False
 
     def run(self, rows: Iterable[tuple[bytes, Any]], stream: Iterator[Any]) -> None:
@@ -62,13 +62,13 @@ class Trickle:
 
     def _draw(self, rows: Iterable[tuple[bytes, Any]]) -> None:
         values = self._values
-        for value, companion in rows:
+        for value, label in rows:
             with self._lock:
                 start = len(values)
                 self._starts.append(start)
                 values += value
                 values += b","
-                self._companions.append(companion)
+                self._labels.append(label)
                 is_full = self._is_full()
                 if is_full or not start:
                     self._notify()
@@ -78,7 +78,7 @@ class Trickle:
                 break
 
     def _is_full(self) -> bool:
-        return len(self._values) >= self._batch_bytes or len(self._companions) >= _MOST_ROWS
+        return len(self._values) >= self._batch_bytes or len(self._labels) >= _MOST_ROWS
 
     def _keep_sending(self) -> None:
         try:
@@ -93,17 +93,17 @@ class Trickle:
 
     def _take(self) -> Rows:
         with self._lock:
-            values, starts, companions = bytes(self._values), self._starts, self._companions
+            values, starts, labels = bytes(self._values), self._starts, self._labels
             self._values.clear()
-            self._starts, self._companions = [], []
+            self._starts, self._labels = [], []
             self._notify()
         starts.append(len(values))
 
         def body(rows: slice) -> Body:
-            first, stop, _ = rows.indices(len(companions))
-            return self._join(b"[%s]" % values[starts[first] : starts[stop] - 1], companions[rows])
+            first, stop, _ = rows.indices(len(labels))
+            return self._join(b"[%s]" % values[starts[first] : starts[stop] - 1], labels[rows])
 
-        return Rows(len(companions), body)
+        return Rows(len(labels), body)
 
     def _wait_until(self, holds: Callable[[], bool], timeout: float | None = None) -> None:
         """Or until either side has ended."""

@@ -8,8 +8,8 @@ from tricklefit.errors import Invalid, shown
 from tricklefit.ingest.cutting import Rows
 from tricklefit.schema import ModelSpec
 
-Info = Callable[[], ModelSpec]
-"""Asked only where it matters, since it takes a request."""
+LazySpec = Callable[[], ModelSpec]
+"""Gives the model's spec. It is called only where that matters, since it takes a request."""
 
 TABLE_OPTIONS = {"y": "target", "weight": "weight", "id": "id"}
 """For each field of a sample, the option that names its column in a table."""
@@ -25,6 +25,10 @@ class HeldRows(Rows):
     """Of a frame or an array: a sample of its labels, or all."""
     table: Any = None
     """Of a frame: its columns as an Arrow table."""
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def is_many(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Samples that are accepted but not learned yet. Each call of a model has a cost, so small writes wait for company."""
+"""Samples that are accepted but not learned yet. Each call of a model has a cost, so small writes are joined."""
 
 from array import array
 from itertools import groupby

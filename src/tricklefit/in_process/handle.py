@@ -10,13 +10,13 @@ import numpy as np
 
 from tricklefit import replies
 from tricklefit.batch import Floats
-from tricklefit.client.inputs import prepared
+from tricklefit.client.inputs import bodies, prepared
 from tricklefit.client.json_writing import json_body, spec_body
 from tricklefit.client.labelled_inputs import Labels, Sample, samples_body
 from tricklefit.client.managed_model import Write
 from tricklefit.client.model_handle import Model, Taken, prediction_batch
 from tricklefit.client.ordering import day_order
-from tricklefit.client.shapes import Info
+from tricklefit.client.shapes import LazySpec
 from tricklefit.core.model import Model as CoreModel
 from tricklefit.core.persistence import exporting
 from tricklefit.in_process import backtesting, life_cycle, reading, single_rows
@@ -79,11 +79,8 @@ class LocalModel(Model):
         spec = self._lazy_spec()
         data, parts = prepared(x, {}, spec), []
         query = {"date_order": date_order or day_order(data, spec)}
-        cut = (
-            [(range(0), data)] if isinstance(data, Body) else data.batches(*prediction_batch({}, spec().task))
-        )
-        for rows, body in cut:
-            with located(rows_after(rows.start)):
+        for start, body in bodies(data, *prediction_batch({}, spec().task)):
+            with located(rows_after(start)):
                 parts.append(self._transport.use(reading.probabilities, Call(body, query)))
         return np.concatenate(parts)
 
@@ -156,7 +153,7 @@ class LocalModel(Model):
             body = samples_body(b"[%s]" % x, [rest])
             send(Rows(1, lambda _: body))  # noqa: B023 (it is used at once)
 
-    def _lazy_spec(self) -> Info:
+    def _lazy_spec(self) -> LazySpec:
         host = self._transport.host
         return lambda: host.model.spec
 

@@ -8,10 +8,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tricklefit.batch import Batch, Floats, concatenate
-from tricklefit.client.inputs import prepared
-from tricklefit.client.labelled_inputs import Labels, given
+from tricklefit.client.inputs import bodies, prepared
+from tricklefit.client.labelled_inputs import Labels
 from tricklefit.client.ordering import day_order
-from tricklefit.client.shapes import HeldRows, is_frame
+from tricklefit.client.shapes import HeldRows, given, is_frame
 from tricklefit.errors import Invalid
 from tricklefit.in_process.calls import Call
 from tricklefit.ingest import cutting
@@ -64,10 +64,10 @@ class History:
         """Also gives the places of the rows that were left out for want of a label."""
         query = given(date_order=self._date_order or day_order(data, lambda: spec))
         batches, left_out = [], list[int]()
-        for rows, body in [(range(0), data)] if isinstance(data, Body) else data.batches(cutting.BATCH_BYTES):
+        for start, body in bodies(data, cutting.BATCH_BYTES):
             call = Call(body, query)
-            with located(rows_after(rows.start)):
+            with located(rows_after(start)):
                 parsed = call.rows(columns, call.options(shape))
             batches.append(parsed.batch)
-            left_out += (rows.start + int(place) for place in parsed.left_out)
+            left_out += (start + int(place) for place in parsed.left_out)
         return concatenate([batch for batch in batches if len(batch)] or batches[:1]), left_out

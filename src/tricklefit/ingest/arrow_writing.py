@@ -22,6 +22,11 @@ def arrow_body(table: pa.Table, options: Mapping[str, Any] = {}) -> Body:
     return Body(b"".join(parts), media.ARROW, options)
 
 
+def take_rows(rows: Any, places: Any) -> Any:
+    """Of an Arrow table or a NumPy array. Arrow cannot take rows from string views."""
+    return self_contained(rows).take(places) if isinstance(rows, pa.Table) else rows[places]
+
+
 def self_contained(table: pa.Table) -> pa.Table:
     """A slice of a dictionary or of string views would drag the whole column's strings along."""
     if _SHARING_TYPES.isdisjoint(kind.id for kind in table.schema.types):

@@ -20,8 +20,9 @@ SHUFFLED_RULES = frozenset({"auto", "linear", "mlp", "trees"})
 """The other rules are textbook procedures, whose users choose the order."""
 NEVER_SHUFFLED = "a model with a time learns its rows in order of time, so they cannot be shuffled"
 SAMPLED_ROWS = 4096
-_STRETCH = 32
-_GLANCED, _SAMPLED_OF_A_BODY = 192, 512
+_STRETCH_ROWS = 32
+# Every request is checked, so its samples are small: of pairs of neighbours first, then of rows for the full test.
+_PAIRS_COMPARED, _SAMPLED_OF_A_BODY = 192, 512
 # A weaker tie than this share of the variance is not worth a shuffle, however certain it is.
 _LEAST_SHARE = 0.01
 # Four rows, such as a logic gate's, are sorted by chance too often.
@@ -33,11 +34,11 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 def sampled_rows(count: int, most: int = SAMPLED_ROWS) -> NDArray[np.intp]:
     """All rows, or stretches of neighbours from the first row to the last."""
-    stretches = max(2, most // _STRETCH)
-    if count <= stretches * _STRETCH:
+    stretches = max(2, most // _STRETCH_ROWS)
+    if count <= stretches * _STRETCH_ROWS:
         return np.arange(count)
-    starts = np.arange(stretches) * (count - _STRETCH) // (stretches - 1)
-    return np.ravel(starts[:, None] + np.arange(_STRETCH))
+    starts = np.arange(stretches) * (count - _STRETCH_ROWS) // (stretches - 1)
+    return np.ravel(starts[:, None] + np.arange(_STRETCH_ROWS))
 
 
 def time_order(times: Floats) -> NDArray[np.intp] | None:
@@ -123,15 +124,15 @@ def comes_by_class(labels: Floats) -> bool:
 
 
 def looks_sorted(batch: Batch) -> bool:
-    """For every request, so a glance settles most: how much rows differ from the next, against their variance."""
+    """A cheap test settles most bodies: how much rows differ from the next, against their variance."""
     if (targets := batch.targets) is None or (count := len(targets)) < _FEWEST_IN_A_BODY:
         return False
-    step = 1 + count // _GLANCED
+    step = 1 + count // _PAIRS_COMPARED
     with np.errstate(all="ignore"):
         these = targets[:-1:step]
         steps, spread = targets[1::step] - these, these - these[0]
         near, far = steps @ steps, 2 * (spread @ spread - spread.sum() ** 2 / len(spread))
-    # A rare class that is sorted to the end may lie past the last row glanced at.
+    # A rare class that is sorted to the end may lie past the last pair that was compared.
     if not near < 0.75 * far and not (far == 0 and targets[-1] == targets[-2] != these[0]):
         return False
     # Classes that can grow are numbered as they first appear, which looks like a trend if there are many.

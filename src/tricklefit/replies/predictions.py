@@ -4,16 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, WithJsonSchema
 
-from tricklefit.replies.explanations import (
-    Explanation,
-)
-from tricklefit.replies.metrics import (
-    Scores,
-)
+from tricklefit.replies.explanations import Explanation
+from tricklefit.replies.metrics import Scores
 from tricklefit.replies.tabular import Columns, Tabular, columns_of
-from tricklefit.replies.writes import (
-    BodyNotes,
-)
+from tricklefit.replies.writes import BodyNotes
 from tricklefit.values import Label
 
 IdStatus = Literal["kept", "repeated", "conflict"]

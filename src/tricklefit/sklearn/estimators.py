@@ -17,6 +17,7 @@ from tricklefit.batch import Floats
 from tricklefit.core.specs import RULES
 from tricklefit.errors import Invalid
 from tricklefit.in_process import LocalModel, local
+from tricklefit.ingest.arrow_writing import take_rows
 from tricklefit.ingest.places import located, rows_at
 from tricklefit.schema import FeatureType
 from tricklefit.sklearn import tables
@@ -53,14 +54,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         shuffle: bool = True,
         random_state: Any = 0,
     ) -> None:
-        self.rule, self.params, self.features, self.scale, self.crosses = (
-            rule,
-            params,
-            features,
-            scale,
-            crosses,
-        )
-        self.time, self.per, self.max_epochs = time, per, max_epochs
+        self.rule, self.params, self.features, self.scale = rule, params, features, scale
+        self.crosses, self.time, self.per, self.max_epochs = crosses, time, per, max_epochs
         self.shuffle, self.random_state = shuffle, random_state
 
     def __sklearn_tags__(self) -> Any:
@@ -108,7 +103,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             own = None if weights is None else weights[part]
             with located(rows_at(part)):
                 return model.fit(
-                    tables.taken(rows, part), y[part], weight=own, max_epochs=epochs, shuffle=False
+                    take_rows(rows, part), y[part], weight=own, max_epochs=epochs, shuffle=False
                 ).converged
 
         if len(parts) == 1 or epochs < 1:
@@ -125,7 +120,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         order = self._order(rows)
         with located(rows_at(order)):
             own = None if weights is None else weights[order]
-            model.learn(tables.taken(rows, order), y[order], weight=own, shuffle=False)
+            model.learn(take_rows(rows, order), y[order], weight=own, shuffle=False)
         self.model_ = model
         return self
 

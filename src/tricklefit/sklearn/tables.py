@@ -12,7 +12,7 @@ from tricklefit.client.frames import arrow_table
 from tricklefit.client.ordering import by_time
 from tricklefit.errors import Invalid
 from tricklefit.in_process.calls import validated
-from tricklefit.ingest.arrow_writing import arrow_body, self_contained
+from tricklefit.ingest.arrow_writing import arrow_body, take_rows
 from tricklefit.ingest.inference.survey import Survey
 from tricklefit.ingest.order import sampled_rows
 from tricklefit.schema import FeatureType, InspectOptions, ModelSpec
@@ -41,10 +41,6 @@ def _numbered(rows: Any) -> list[str]:
 def named(rows: Any, names: list[str]) -> Any:
     """Columns bind by their place, since scikit-learn has compared their names."""
     return rows.rename_columns(names) if isinstance(rows, pa.Table) else rows
-
-
-def taken(rows: Any, places: NDArray[np.intp]) -> Any:
-    return self_contained(rows).take(places) if isinstance(rows, pa.Table) else rows[places]
 
 
 def time_order(rows: Any, time: str, types: Mapping[str, FeatureType]) -> NDArray[np.intp]:
@@ -81,7 +77,7 @@ def _type_of(column: pa.ChunkedArray) -> FeatureType:
 
 def _is_text(column: pa.ChunkedArray) -> bool:
     """As `tricklefit learn` would judge it."""
-    table = taken(pa.table({"x": column}), sampled_rows(len(column)))
+    table = take_rows(pa.table({"x": column}), sampled_rows(len(column)))
     body = arrow_body(table.append_column("y", pa.array(np.arange(len(table)) % 2)))
     try:
         found = Survey(body.content, body.media_type, InspectOptions(target="y")).inspection()

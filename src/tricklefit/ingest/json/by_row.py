@@ -186,8 +186,9 @@ class RowCollector:
         self._rows += 1
 
     def _add_features(self, x: Any, finite: bool) -> None:
-        columns = self.columns
-        types = columns.types
+        columns, types = self.columns, self.columns.types
+        if finite and (numbers := by_column.plain_numbers(x, columns)):
+            return self._numbers.extend(numbers)
         if type(x) is list and not (len(x) == len(types) and columns.takes_plain_lists):
             x = dict(zip(columns.names_for(len(x)), x, strict=True))
         if type(x) is dict:
@@ -202,11 +203,6 @@ class RowCollector:
         elif type(x) is not list:
             detail = f"expected the features as a list or an object, got {shown(x)}"
             raise Invalid(detail, code="wrong_type").at(field="x")
-        if finite and columns.takes_numbers_as_given:
-            try:
-                return self._numbers.fromlist(x)
-            except TypeError:
-                pass
         self._add_values(zip(types, x, strict=True))
 
     def _add_values(self, values: Iterable[tuple[str, Any]]) -> None:

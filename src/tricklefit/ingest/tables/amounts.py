@@ -25,7 +25,7 @@ _AMOUNT = re.compile(
 _IS_CURRENCY = re.compile(_CURRENCY)
 _THOUSANDS_OR_FRACTION = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
 _ADDRESS = re.compile(r"[0-9]+(\.[0-9]+){3}")
-_CELLS_HEARD, _WINDOW_BYTES = 200, 16 << 10
+_CELLS_SAMPLED, _WINDOW_BYTES = 200, 16 << 10
 
 
 def spelling(decimal: str, grouped: bool) -> str:
@@ -97,7 +97,7 @@ def decimal_mark(text: bytes, separator: str, start: int = 0) -> Decimal | None:
     """The mark of most of the first numbers that can be read in one way only. None if there are none."""
     votes: Counter[Decimal] = Counter()
     in_doubt = set()
-    for cell in islice(_marked_cells(text, separator, start), _CELLS_HEARD):
+    for cell in islice(_marked_cells(text, separator, start), _CELLS_SAMPLED):
         if (parts := _parts(cell)) and not _ADDRESS.fullmatch(cell):
             marks = [mark for mark in (".", ",") if _SPELLINGS[mark].fullmatch(parts[0])]
             if len(marks) == 1 or parts[1] in ("$", "£"):

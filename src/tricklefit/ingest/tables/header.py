@@ -17,9 +17,9 @@ from tricklefit.ingest.tables.markers import MARKERS
 Row = Sequence[str]
 
 ROWS_SEARCHED = 50
-_COLUMNS_HEARD, _ROWS_FOR_A_RANGE = 40, 8
+_COLUMNS_SAMPLED, _ROWS_FOR_A_RANGE = 40, 8
 # A word above numbers outweighs a few names that are numbers themselves.
-_SURE = 4
+_STRONG_VOTE = 4
 _DATE_OR_TIME = re.compile(r"[0-9]+[-/.:][0-9]+([-/.: ].*)?")
 _COMMENT = ("#", "%", "//")
 
@@ -59,7 +59,7 @@ def find_header(rows: Sequence[Row], width: int, expected: Collection[str]) -> i
     }
     best = max(votes, key=votes.__getitem__)
     is_words = all(_kind(cell) == "word" for cell in rows[best])
-    if votes[best] >= (_SURE if any(map(NUMBERED.fullmatch, wanted)) else 0 if is_words else 1):
+    if votes[best] >= (_STRONG_VOTE if any(map(NUMBERED.fullmatch, wanted)) else 0 if is_words else 1):
         return best
     # Names that do not match the rows in number are still a header, and the rows are then at fault.
     above = min(filled) - 1
@@ -71,11 +71,11 @@ def find_header(rows: Sequence[Row], width: int, expected: Collection[str]) -> i
 def holds_units(row: Row, below: Sequence[Row]) -> bool:
     """For the row under the header: it has no number, but different words above the columns of numbers."""
     below = [other for other in below if len(other) == len(row)]
-    if len(below) < 2 or any(_kind(cell) != "word" for cell in row[:_COLUMNS_HEARD]):
+    if len(below) < 2 or any(_kind(cell) != "word" for cell in row[:_COLUMNS_SAMPLED]):
         return False
     places = [
         at
-        for at in range(len(row))[:_COLUMNS_HEARD]
+        for at in range(len(row))[:_COLUMNS_SAMPLED]
         if all(_kind(other[at] or "0") != "word" for other in below) and any(other[at] for other in below)
     ]
     return len({row[at] for at in places} - {"", *MARKERS}) > 1
@@ -89,19 +89,19 @@ def _kind(cell: str) -> str:
 
 def _votes(row: Row, below: Sequence[Row], wanted: Collection[str]) -> int:
     """Above zero if the row is more like a header than like the rows below it."""
-    if all(_kind(cell) == "word" for cell in row[:_COLUMNS_HEARD]):
+    if all(_kind(cell) == "word" for cell in row[:_COLUMNS_SAMPLED]):
         # Files that were joined repeat their header.
         below = [other for other in below if other[: len(row)] != row]
     counts = _is_counting(row) and not any(map(_is_counting, below))
     votes = 0
-    for place in {*range(len(row))[: _COLUMNS_HEARD // 2], *range(len(row))[-_COLUMNS_HEARD // 2 :]}:
+    for place in {*range(len(row))[: _COLUMNS_SAMPLED // 2], *range(len(row))[-_COLUMNS_SAMPLED // 2 :]}:
         cell, values = row[place], [other[place] for other in below if other[place] not in MARKERS]
         values = list(filter(None, values))
         if not cell or cell in MARKERS:
             continue
         # A short number may be a column's number rather than its name.
         if folded(cell) in wanted and cell not in values and not (cell.isdecimal() and len(cell) < 3):
-            votes += _SURE
+            votes += _STRONG_VOTE
         elif counts and cell.isdecimal():
             votes += 1 if len(row) > 2 or not all(map(str.isdecimal, values)) else -1
         else:
@@ -115,7 +115,7 @@ def _vote(cell: str, values: list[str]) -> int:
     if usual == "word":
         return -2 if cell in values else int(0 < 3 * len(set(values)) <= len(values))
     if kind != usual:
-        return -1 if kind in kinds and cell in values else 1 if kind in kinds else _SURE
+        return -1 if kind in kinds and cell in values else 1 if kind in kinds else _STRONG_VOTE
     numbers = [value_of(text, ".", "") for text in (cell, *values)]
     if len(values) < _ROWS_FOR_A_RANGE or len(known := [n for n in numbers if n is not None]) < len(numbers):
         return -1

@@ -18,7 +18,7 @@ from tricklefit.schema import CsvOptions
 # Where two do equally well, the first is less likely to be a part of the cells.
 _SEPARATORS = ("\t", ";", ",", "|")
 _UNSPLIT = re.compile(r".*[,;\t|].*|[-+.0-9?]+(\s+[-+.0-9?]+)+", re.DOTALL)
-_CELLS_HEARD, _ROWS_FOR_A_WIDTH, _MOST_BLANK_ROWS = 20, 5, 1000
+_CELLS_SAMPLED, _ROWS_FOR_A_WIDTH, _MOST_BLANK_ROWS = 20, 5, 1000
 TAIL_BYTES = 16 << 10
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt", re.IGNORECASE)
 
@@ -89,7 +89,7 @@ def _separator(heads: dict[str, list[_Record]], wanted: set[str]) -> str:
         rows, width = tables[mark], _usual_width(tables[mark])
         is_named = len(wanted) > 1 and any(wanted <= set(map(folded, row)) for row in rows)
         even = [row for row in rows if len(row) == width > 1]
-        clean = [row for row in even if not any(map(_is_unsplit, row[:_CELLS_HEARD]))]
+        clean = [row for row in even if not any(map(_is_unsplit, row[:_CELLS_SAMPLED]))]
         return is_named, (len(even) + len(clean)) / len(rows)
 
     ranks = {mark: rank(mark) for mark in _SEPARATORS}

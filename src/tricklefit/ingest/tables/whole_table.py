@@ -17,7 +17,7 @@ from tricklefit.ingest.tables.numbers import NumberReader
 from tricklefit.schema import CsvOptions, DateOrder
 
 _OPEN_DATE = re.compile(r"\D*\d\d?([-/.]) ?\d\d?\1 ?\d\d(\d\d)?(\D.*)?")
-_CELLS_HEARD = 8
+_CELLS_SAMPLED = 8
 
 
 def open_date_places(table: pa.Table, names: Iterable[str] | None = None) -> list[int]:
@@ -26,8 +26,8 @@ def open_date_places(table: pa.Table, names: Iterable[str] | None = None) -> lis
     for place, (name, cells) in enumerate(zip(table.column_names, table.columns, strict=True)):
         is_text = is_readable(cells.type) and not pa.types.is_primitive(cells.type)
         if is_text and (wanted is None or folded(name) in wanted):
-            heard = [str(cell) for cell in cells[:_CELLS_HEARD].to_pylist() if cell]
-            if any(map(_OPEN_DATE.fullmatch, heard)) or not (wanted is None or heard):
+            sampled = [str(cell) for cell in cells[:_CELLS_SAMPLED].to_pylist() if cell]
+            if any(map(_OPEN_DATE.fullmatch, sampled)) or not (wanted is None or sampled):
                 places.append(place)
     return places
 
