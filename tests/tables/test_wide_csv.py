@@ -37,7 +37,7 @@ ODD = [
 
 
 def csv(cell, label, label_place, line_end="\n"):
-    rows = [[*NAMES], *([f"{row}.{place}" for place in range(40)] for row in range(8))]
+    rows = [[*NAMES], *([f"{row}.{place:04}" for place in range(40)] for row in range(8))]
     rows[7][1] = cell
     for row, y in zip(rows, ["y", *"2121", "2.0", "1", label, "2"], strict=True):
         row.insert(label_place, y)

@@ -74,8 +74,13 @@ class CsvSource:
             rows = sum(lines_in(record[0]) for record in self._rows())
         return self._lines_around + lines - rows
 
-    def bare_rows(self) -> bytes | None:
-        """The rows with `\\n` for a line end, if every comma parts two cells and every column has a name."""
+    def bare_rows(self, least_bytes: int) -> bytes | None:
+        """The rows with `\\n` for a line end, if every comma parts two cells and every column has a name.
+
+        None also if the first row has fewer than `least_bytes`.
+        """
+        if self._text.find(b"\n", self._start, self._start + least_bytes) >= 0:
+            return None
         if self._separator != "," or self.stated_decimal == "," or self._has_quotes or self._unnamed:
             return None
         # A cell takes two bytes at least, and eight in each of two copies.

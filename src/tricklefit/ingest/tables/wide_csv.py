@@ -16,8 +16,8 @@ from tricklefit.ingest.columns import Columns, Targets
 from tricklefit.ingest.number_matrix import attempt, matrix_of
 from tricklefit.ingest.tables.csv_source import CsvSource
 
-# Each line costs a few Python objects, which a narrower table does not make up for.
-_FEWEST_COLUMNS = 32
+# Each line costs a few Python objects, which shorter ones do not make up for.
+_SHORTEST_LINE_BYTES = 256
 # The parser lets no other thread run meanwhile. A table with gaps also shows them before much time is lost.
 _PIECE_BYTES = 256 << 10
 
@@ -27,11 +27,11 @@ def read_wide_csv(
 ) -> Batch | None:
     """`places` has those of the features, and of the `target`. A column of classes must be the first or the last."""
     width, label = len(source.names), None if target is None else places[target]
-    if columns.strings or columns.datetimes or width < _FEWEST_COLUMNS:
+    if columns.strings or columns.datetimes:
         return None
     if not (label is None or columns.regression or label in (0, width - 1)):
         return None
-    if (text := source.bare_rows()) is None:
+    if (text := source.bare_rows(_SHORTEST_LINE_BYTES)) is None:
         return None
     features = [places[name] for name in columns.numbers]
     return attempt(partial(_read, text, width, features, label, columns))
