@@ -125,7 +125,7 @@ class RowCollector:
         self._check_room(0)
         return True
 
-    def parsed(self, *, single: bool = False) -> Parsed:
+    def batch(self) -> Batch:
         rows, columns = self._rows, self.columns
         numbers = np.ndarray((rows, len(columns.numbers)), np.float64, self._numbers)
         lengths = np.ndarray((rows, len(columns.strings)), np.int32, self._lengths)
@@ -135,8 +135,11 @@ class RowCollector:
         if self._weights:
             self._fill_weights()
             batch.weights = np.frombuffer(self._weights)
+        return batch
+
+    def parsed(self, *, single: bool = False) -> Parsed:
         return Parsed(
-            batch, single, self._ids or None, (), self._rejected, self._errors, left_out=self._left_out
+            self.batch(), single, self._ids or None, (), self._rejected, self._errors, left_out=self._left_out
         )
 
     def _check_room(self, more: int) -> None:
@@ -183,8 +186,9 @@ class RowCollector:
         self._rows += 1
 
     def _add_features(self, x: Any, finite: bool) -> None:
-        columns = self.columns
-        types = columns.types
+        columns, types = self.columns, self.columns.types
+        if finite and (numbers := by_column.plain_numbers(x, columns)):
+            return self._numbers.extend(numbers)
         if type(x) is list and not (len(x) == len(types) and columns.takes_plain_lists):
             x = dict(zip(columns.names_for(len(x)), x, strict=True))
         if type(x) is dict:
@@ -199,11 +203,6 @@ class RowCollector:
         elif type(x) is not list:
             detail = f"expected the features as a list or an object, got {shown(x)}"
             raise Invalid(detail, code="wrong_type").at(field="x")
-        if finite and columns.takes_numbers_as_given:
-            try:
-                return self._numbers.fromlist(x)
-            except TypeError:
-                pass
         self._add_values(zip(types, x, strict=True))
 
     def _add_values(self, values: Iterable[tuple[str, Any]]) -> None:
