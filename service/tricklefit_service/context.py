@@ -15,7 +15,6 @@ from tricklefit.core import warming
 from tricklefit.core.specs import Plan
 from tricklefit.errors import Conflict, Invalid, Overloaded, TimedOut, Unavailable, shown
 from tricklefit.ingest.bodies import QUICK_MATRIX_BYTES, RowOptions, check_format, read_if_quick, read_rows
-from tricklefit.ingest.columns import Columns
 from tricklefit.process import settle_memory
 from tricklefit.schema import PredictOptions, ReadOptions, SamplesOptions, WaitOptions
 from tricklefit.settings import Settings
@@ -131,9 +130,18 @@ class Service:
             if parsed and not parsed.rejected and is_quick(parsed):
                 return await use(parsed, None)
             del parsed
+        try:
+            # Before a place in a lane is taken, so that a silent shard holds up no other's requests.
+            await cached.check_revision()
+        except Unavailable:
+            # Predictions go on by what is known. Samples must be sent again, not refused or cut by an old spec.
+            if isinstance(options, SamplesOptions):
+                raise
         nbytes = await self.footprint(body, call.media_type, cached, bytes_a_row)
         async with self.lanes.reserve(call, nbytes) as lane:
-            return await use(await _read_by_latest_spec(body, call.media_type, cached, options, lane), lane)
+            return await use(
+                await lane.run(lambda: read_rows(body.take(), call.media_type, cached.columns, options)), lane
+            )
 
     def with_rows_to_predict(
         self,
@@ -252,28 +260,6 @@ class Service:
         task = asyncio.create_task(self.access.reload())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-
-
-async def _read_by_latest_spec(
-    body: Spool, media_type: str, cached: CachedModel, options: RowOptions, lane: Lane
-) -> Parsed:
-    """Redis is asked for changes while the body is read. In the rare case that there is one, it is read again."""
-
-    def read(columns: Columns) -> asyncio.Future[Parsed]:
-        return lane.run(lambda: read_rows(body.read(), media_type, columns, options))
-
-    known = cached.columns
-    parsed, checked = await asyncio.gather(read(known), cached.check_revision(), return_exceptions=True)
-    # Predictions go on by what is known. Samples must be sent again, not refused or cut by an old spec.
-    if checked and (isinstance(options, SamplesOptions) or not isinstance(checked, Unavailable)):
-        raise checked
-    if cached.columns is not known:
-        del parsed
-        parsed = await read(cached.columns)
-    body.clear()
-    if isinstance(parsed, BaseException):
-        raise parsed
-    return parsed
 
 
 def digest_of(*meaning: object, body: Spool | None = None) -> str:

@@ -20,7 +20,7 @@ from tricklefit_service.allocator import share_one_heap
 from tricklefit_service.app import create_app
 from tricklefit_service.context import Service
 from tricklefit_service.http.access import check_exposure
-from tricklefit_service.http.uvicorn_adapter import CHECK_SECONDS, Protocol
+from tricklefit_service.http.uvicorn_adapter import Protocol
 
 _GRACE_SECONDS, _RESTART_SECONDS, _WATCH_SECONDS = 5, 1, 0.1
 _CANNOT_START = 3
@@ -69,7 +69,6 @@ def _serve_on(listener: socket.socket, settings: Settings) -> None:
         proxy_headers=False,
         server_header=False,
         date_header=False,
-        timeout_keep_alive=CHECK_SECONDS,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
     server: uvicorn.Server = uvicorn.Server(config)

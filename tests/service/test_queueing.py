@@ -1,5 +1,6 @@
 """Positions, waiting, idempotency and a full backlog."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,6 +8,9 @@ import pytest
 from tests.support.fake import AND, Handle, fake_deployment, refusal
 from tests.support.waiting import wait_until
 from tricklefit import limits
+from tricklefit.store import revisions
+from tricklefit.store.key_names import partition_of
+from tricklefit_service import footprint
 
 ONE = {"x": [1, 1], "y": 1}
 
@@ -188,3 +192,38 @@ def test_the_class_cap_spares_the_default_label_and_rows_that_weigh_nothing(app,
     refusal(model.post("samples", {"x": [1], "y": "c"}), 422, "too_many_classes")
     model.ok("predict", {"x": [1], "id": "late"})
     assert model.get(min_position=4)["known_classes"] == ["a", "b", "none"]
+
+
+def test_bodies_that_wait_for_a_silent_shard_leave_the_lanes_to_other_models(app, monkeypatch):
+    silent, sound, waiting = app.create("silent"), app.create("sound"), []
+    table, latest_number = (b"x1,x2,y\n1,1,1\n", {"content-type": "text/csv"}), revisions.latest_number
+    answers = asyncio.Event()
+
+    async def slow_for_one(connection, ref):
+        if ref.partition == partition_of("silent"):
+            waiting.append(ref)
+            await answers.wait()
+        return await latest_number(connection, ref)
+
+    monkeypatch.setattr(revisions, "latest_number", slow_for_one)
+    monkeypatch.setattr(footprint, "of_rows", lambda *_: footprint.UNKNOWN)
+    with ThreadPoolExecutor() as pool:
+        held = pool.submit(silent.ok, "samples", *table)
+        wait_until(lambda: waiting, "the first body waits")
+        try:
+            assert pool.submit(sound.ok, "samples", *table).result(10)["position"] == 1
+        finally:
+            app.http.portal.call(answers.set)
+        assert held.result()["position"] == 1
+
+
+def test_concurrent_writes_with_many_labels_queue_each_label_once(app):
+    model = app.create(rule="multiclass_perceptron", features=20)
+    app.stop_worker()
+    bodies = [
+        {"x": [[1] * 20] * 100, "y": [f"{part}-{row}".ljust(100, "x") for row in range(100)]}
+        for part in range(16)
+    ]
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda body: model.ok("samples", body), bodies))
+    assert model.get()["backlog_bytes"] < 1.1 * 1600 * (8 * 21 + 103)

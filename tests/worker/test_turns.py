@@ -12,7 +12,7 @@ from tests.support.waiting import wait_until
 from tricklefit import limits
 from tricklefit.core.model import Model
 from tricklefit.core.persistence import entries, packing, patches
-from tricklefit.errors import Unavailable
+from tricklefit.errors import Damaged, Unavailable
 from tricklefit.ingest.columns import Targets
 from tricklefit.ingest.json.by_column import read_samples
 from tricklefit.schema import ModelSpec
@@ -334,5 +334,11 @@ def test_a_follower_takes_a_checkpoint_in_place_even_from_another_history():
     assert patches.checkpoint(follower) == stored[0]
     assert follower.scores(batch).tolist() == leader.scores(batch).tolist()
 
+    leader.state.arrays()["blend.factors"][0, 0] = np.nan
+    with pytest.raises(Damaged):
+        patches.load([patches.checkpoint(leader)], follower)
+    assert patches.checkpoint(follower) == stored[0]
+
+    leader = trained("e")[0]
     leader.lineage = 7
     assert patches.load([patches.checkpoint(leader)], follower).lineage == 7

@@ -74,7 +74,6 @@ class Protocol(HttpToolsProtocol):
         return True
 
     def _parse(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
         while True:
             try:
                 return self.parser.feed_data(data)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from tricklefit.batch import Batch
 from tricklefit.core.model import Model
+from tricklefit.core.persistence import entries
 from tricklefit.core.persistence.packing import NewerFormat
 from tricklefit.core.specs import plan_for
 from tricklefit.errors import Damaged, Invalid, Unavailable
@@ -96,14 +97,13 @@ class CachedModel:
 
     def append_row(self, row: Row) -> asyncio.Future[Receipt | None]:
         """Queues a one-row body with others. None if one of them is at fault, so that each must be read alone."""
-        return self._appender.submit(self.queue, row, LARGEST_ROW)
+        return self._appender.submit(self.queue, row, max(LARGEST_ROW, 8 * len(self.columns.types)))
 
     async def append(self, write: Write) -> Receipt:
         """Queues samples. Small writes share an append with those that come at the same time."""
         assert isinstance(write.entry, Batch)
-        shares = (
-            size := write.entry.nbytes
-        ) <= _SMALL_WRITE_BYTES and write.entry.layout is self.columns.layout
+        size = write.entry.nbytes + entries.header_bytes(write.entry)
+        shares = size <= _SMALL_WRITE_BYTES and write.entry.layout is self.columns.layout
         receipt = await self._appender.submit(self.queue, write, size) if shares else None
         return receipt or await self.queue.append(write)
 

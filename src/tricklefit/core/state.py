@@ -146,12 +146,13 @@ class State:
     def include(self, folder: str, other: "State") -> None:
         """The other's arrays are stored with these from now on, each under `folder/name`."""
         self._buffers |= {f"{folder}/{name}": buffer for name, buffer in other._buffers.items()}
+        self._with_gaps |= {f"{folder}/{name}" for name in other._with_gaps}
 
     def arrays(self, *, own: bool = False) -> Arrays:
         return {name: buffer.used for name, buffer in self._buffers.items() if not (own and "/" in name)}
 
     def load(self, arrays: Arrays) -> None:
-        """Take arrays of the same names, types and shapes as the present ones, but for their length."""
+        """Take arrays of the same names, types and shapes as the present ones, but for their length. All or none."""
         require(arrays.keys() == self._buffers.keys(), "the set of arrays")
         for name, buffer in self._buffers.items():
             array, blank = arrays[name], buffer.data
@@ -160,7 +161,8 @@ class State:
             if array.size and array.dtype.kind == "f":
                 sound = ~np.isinf(array) if name in self._with_gaps else np.isfinite(array)
                 require(sound.all(), f"a number in {name}")
-            buffer.replace(array)
+        for name, buffer in self._buffers.items():
+            buffer.replace(arrays[name])
 
     def mark_saved(self) -> None:
         for buffer in self._buffers.values():

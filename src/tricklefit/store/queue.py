@@ -313,4 +313,7 @@ def _split(entry: Entry | None, entry_bytes: int) -> Sequence[Entry]:
     rows, cost = len(entry), entry.nbytes
     if entry.chars.size:
         cost += _TEXT_COST * max(entry.chars.size - 16 * entry.lengths.size, 0)
+    if cost >= entry_bytes:
+        # Each part repeats the header.
+        entry_bytes = max(entry_bytes, 4 * entries.header_bytes(entry))
     return entry.split(-(-rows // (cost // entry_bytes + 1))) if rows else []

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import orjson
 
 from tricklefit.batch import Batch, Layout
 from tricklefit.core.persistence.narrowing import Narrowed, narrow
@@ -72,6 +73,12 @@ def encode(entry: Entry) -> bytes:
             return pack(2, {"kind": "challenge", "spec": spec and spec.model_dump()}, {})
         case Promote():
             return pack(2, {"kind": "promote"}, {})
+
+
+def header_bytes(batch: Batch) -> int:
+    """About what each entry of this batch takes beside its rows."""
+    size = len(orjson.dumps(batch.labels)) if batch.labels else 0
+    return size + (len(orjson.dumps(list(batch.layout))) if batch.layout and batch.layout.revision else 0)
 
 
 def _pack_batch(header: dict[str, Any], batch: Batch) -> bytes:

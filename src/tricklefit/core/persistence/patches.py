@@ -89,14 +89,14 @@ def from_checkpoint(packed: bytes) -> Model:
 def load(packed: Sequence[bytes], earlier: Model | None = None) -> Model:
     """From a checkpoint and its patches.
 
-    Building a model takes ten times as long as filling it. So an `earlier` one is filled in place and returned,
+    Building a model takes several times as long as filling it. So an `earlier` one is filled in place and returned,
     where only what it has learned differs.
     """
     if earlier and not earlier.old_form:
         version, header, arrays = unpack(packed[0], STATE_VERSION)
         if version == STATE_VERSION and orjson.dumps(header) == orjson.dumps(_checkpoint_header(earlier)):
             patches = _unpacked(packed[1:])
-            earlier.state.apply({f"{name}:whole": array for name, array in arrays.items()})
+            earlier.state.load(arrays)
             earlier.refresh_indexes(anew=True)
             return _patched(earlier, patches)
     return apply_patches(from_checkpoint(packed[0]), packed[1:])
