@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tricklefit.batch import Batch, Floats
-from tricklefit.core.ensemble.weighting import HEAVIEST, Weighting
+from tricklefit.core.ensemble.weighting import Weighting
 from tricklefit.core.tasks import Task
 from tricklefit.schema import ModelSpec
 from tricklefit.values import Label
@@ -39,16 +39,15 @@ class SampleWeights:
             weights.fill(1.0)
         else:
             return _EQUAL
-        if self._weighting and self._by_class and self._default is not None:
-            # A long run of one class must not pass for a change of unit.
-            factors = self._class_factors(batch)
-            weights /= factors
-            self._weighting.relate(weights)
-            weights *= factors / max(self._of_class(self._default) or 1.0, 1e-12)
-            weights.clip(1e-300, HEAVIEST, out=weights)
-        elif self._weighting:
+        if self._weighting:
             self._weighting.relate(weights)
         return weights
+
+    def beside_default(self, weights: Floats) -> Floats:
+        """From weights with their classes', to ones in which a prediction that gets the default label weighs 1."""
+        if self._default is None or not self._by_class:
+            return weights
+        return weights / max(self._of_class(self._default) or 1.0, 1e-12)
 
     def _class_factors(self, batch: Batch) -> Floats:
         assert batch.targets is not None

@@ -28,6 +28,7 @@ RULES: dict[str, Rule] = {
 # Parts of a model's byte budget. What replays rows takes its part from that of the sparse weights.
 VOCABULARY_SHARE, CELL_SHARE = 1 / 4, 1 / 2
 _MEMORY_SHARE, _REPLAYER_SHARE = 0.1, 0.05
+_HELD_SHARE = 0.1
 _MOST_LEARNERS = 8
 
 
@@ -92,6 +93,8 @@ class Budgets(NamedTuple):
     memory: int
     panel: int
     """For keys and their histories."""
+    held: int
+    """For late labels that wait for the defaults before them."""
     rest: float
     """For the dense weights and the confusion matrix."""
 
@@ -313,13 +316,15 @@ def _budgets(spec: ModelSpec, columns: Columns, blueprint: Blueprint, blended: b
     # A blend's intervals have a linear learner of their own.
     linear = len(learners) - replayers + (blended and columns.regression)
     growing = VOCABULARY_SHARE + CELL_SHARE if columns.strings else replaying
+    held = _HELD_SHARE * (blended and candidates.labels_in_runs(spec))
     return Budgets(
         vocabulary=int(total * VOCABULARY_SHARE),
         sparse_weights=int(total * (CELL_SHARE - replaying) / max(linear, 1)),
         replayer=int(total * _REPLAYER_SHARE),
         memory=int(total * memory),
         panel=panel,
-        rest=total * (1 - growing) - min(limits.MIB, total / 8) - 120 * dense_width(spec),
+        held=int(total * held),
+        rest=total * (1 - growing - held) - min(limits.MIB, total / 8) - 120 * dense_width(spec),
     )
 
 

@@ -1,5 +1,6 @@
 """A sample's way through a model: the feature stage, the learners, the blend and the metrics."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from tricklefit.batch import CHOSEN, LINEAGE, SCORES, Batch, Floats
 from tricklefit.core.features.stage import Rows
+from tricklefit.core.held_labels import HeldLabels, without_places
 from tricklefit.core.learners.protocol import Labels
 from tricklefit.core.metrics.comparison import LOSSES, losses_of
 from tricklefit.core.metrics.scoreboard import NO_KEYS
@@ -38,6 +40,12 @@ class Trainer:
         self._ensemble, self._panel = model.ensemble, model.panel
         self._samples = model.state.add("samples", np.zeros(1, np.int64))
         self._sweeps = bool(model.plan.columns.strings or model.panel)
+        plan, late, self.held = model.plan, model.spec.late_labels, None
+        self._default = late.default if late else None
+        if self._default is not None and model.ensemble:
+            self.held = HeldLabels(
+                model.state, model.task, plan.columns.layout, self._default, plan.budgets.held
+            )
 
     @property
     def samples(self) -> int:
@@ -45,12 +53,47 @@ class Trainer:
 
     def check(self) -> None:
         require(self._samples.size == 1 and within(self._samples.used, 0, 2**62), "the count of samples")
+        if self.held is not None:
+            self.held.check()
 
     @property
     def quick_rows(self) -> int:
         """How many more rows can be learned before a step that may take long, such as growing trees."""
+        if self.held:
+            return 0  # One label may let many held ones through.
         until_sweep = _SWEEP_SAMPLES - self.samples % _SWEEP_SAMPLES
         return min(until_sweep, self._ensemble.rows_left if self._ensemble else until_sweep) - 1
+
+    def in_order(self, batch: Batch, learn: Callable[[Batch], int]) -> int:
+        """Calls `learn` with the samples whose turn it is, and adds up its results. See `held_labels.py`."""
+        if self._default is None:
+            return learn(batch)
+        return self._receive(*without_places(batch), learn)
+
+    def take_over_held(self, other: HeldLabels, *, counted: bool) -> None:
+        """For a model that takes another's place. The defaults that these labels wait for will come to this one.
+
+        They are `counted` if its early rate has them already.
+        """
+        if self.held is not None:
+            self.held.follow(other)
+        self._receive(*other.contents(), lambda batch: self.learn(batch, Pass(scored=False)), counted)
+
+    def _receive(
+        self, batch: Batch, places: Floats, learn: Callable[[Batch], int], counted: bool = False
+    ) -> int:
+        if self.held is None or not len(batch):
+            return learn(batch)
+        assert self._ensemble and self._ensemble.early_rate and self._default is not None
+        batch = self._model.adapted(batch)
+        weights = self._weights.with_classes(batch).weights
+        counting = np.ones(len(batch), bool) if weights is None else weights > 0
+        result = learn(batch) if batch.served is None else self.held.pass_on(batch, places, counting, learn)
+        if not counted and (default := self._task.target_of(self._default)) is not None:
+            targets = self._task.targets(batch if counting.all() else batch.take(counting.nonzero()[0]))
+            weights = np.ones(len(batch)) if weights is None else weights[counting]
+            self._ensemble.early_rate.count(targets, self._weights.beside_default(weights), default)
+        return result
 
     def learn(self, batch: Batch, how: Pass, losses: Floats | None = None) -> int:
         """Returns how many samples overflowed. Writes the `losses` of the rows that weigh anything."""

@@ -40,6 +40,8 @@ def changed(model: Model, change: ModelChange) -> Model:
     result = Model.from_arrays(spec, blueprint, classes, arrays)
     result.lineage, result.restores = model.lineage, model.restores
     result.scoreboard.merge_classes()
+    if change.add_features or change.drop_features:
+        _with_held_labels(result, model, counted=True)
     if result.ensemble and change.retire_classes:
         result.ensemble.memory.keep((result.task.leaders(result.ensemble.memory.targets) >= 0).nonzero()[0])
     if result.ensemble and change.drop_features:
@@ -77,16 +79,23 @@ def promoted(model: Model, position: int) -> Model:
         raise revising.no_challenger()
     result = _in_place_of(model.challenger.model, model.spec)
     result.lineage, result.restores = position, model.restores
-    return result
+    return _with_held_labels(result, model)
 
 
 def restored(model: Model, restore: Restore) -> Model:
     spec, challenger = model.spec, model.challenger.model.spec if model.challenger else None
     if restore.spec:
         spec, challenger = revising.with_latest_params(restore.spec, spec), restore.challenger
-    return (
+    result = (
         untrained(spec, challenger) if restore.checkpoint is None else from_snapshot(restore.checkpoint, spec)
     )
+    return _with_held_labels(result, model)
+
+
+def _with_held_labels(result: Model, replaced: Model, *, counted: bool = False) -> Model:
+    if replaced.trainer.held is not None:
+        result.trainer.take_over_held(replaced.trainer.held, counted=counted)
+    return result
 
 
 def from_snapshot(checkpoint: bytes, present: ModelSpec) -> Model:

@@ -8,7 +8,6 @@ from tricklefit.batch import Floats
 from tricklefit.core import magnitude
 from tricklefit.core.ensemble.stacking import (
     AGE,
-    ANCHOR,
     CENTRE,
     COUNT,
     FROZEN,
@@ -38,15 +37,15 @@ _BORNE_OUT = 100.0
 
 
 class Blend:
-    def __init__(self, state: State, task: Task, learners: int, labels_in_runs: bool) -> None:
-        self._task, self._learners, self._in_runs = task, learners, labels_in_runs
+    def __init__(self, state: State, task: Task, learners: int) -> None:
+        self._task, self._learners = task, learners
         factors, facts = np.zeros((SLOPES + 1, learners + 1)), np.zeros(INFORMATION + 1)
         factors[:SLOPES, :-1], facts[[KNOWN, FROZEN_KNOWN]] = 1 / learners, task.outputs
         self._factors = state.add("blend.factors", factors)
         self._curvature = state.add("blend.curvature", np.zeros((learners + 1, learners + 1)))
         self._facts = state.add("blend.facts", facts)
         self._losses = state.add("blend.losses", np.zeros((IN_ROUND + 1, learners)))
-        self._classes = state.add("blend.classes", np.zeros((self._class_rows, ANCHOR + 1)))
+        self._classes = state.add("blend.classes", np.zeros((self._class_rows, ZERO + 1)))
 
     @property
     def _class_rows(self) -> int:
@@ -94,32 +93,13 @@ class Blend:
         mix_rows(self._factors.data[FROZEN], self._classes.data, frozen_scores, self.frozen_outputs, out)
         return out
 
-    def terms(self, pending: float = 0.0, default: float = 0.0) -> tuple[list[float], Floats]:
-        """The factor on each learner's scores, and what is added to each output.
-
-        `pending` is the weight of the samples that still wait for a label. Most will get the target `default`, so
-        they count as if they had it already.
-        """
+    def terms(self) -> tuple[list[float], Floats]:
+        """The factor on each learner's scores, and what is added to each output."""
         *factors, offset = self._factors.data[SERVED].tolist()
-        counts, centres, zeros, anchors = self._classes.data[: self._class_rows].T
-        outputs, kind, total = self._task.outputs, self._task.kind, 0.0
+        (_, centres, zeros), total = self._classes.data[: self._task.outputs].T, 0.0
         for factor in factors:
             total += factor
-        constants = (offset + centres - total * zeros + anchors)[:outputs]
-        if not pending:
-            return factors, constants
-        # An old model has forgotten the start of its stream, when the defaults had yet to arrive.
-        pending *= math.exp(-self.samples / LONG_RUN)
-        defaults = float(counts[0 if kind == REGRESSION else int(max(default, 0))])
-        if kind == REGRESSION:
-            learned = defaults / (defaults + pending + 1e-300)
-            return [learned * factor for factor in factors], constants + (1 - learned) * default
-        # Until defaults outnumber the other labels, the features have shown little of what tells them apart.
-        trust = defaults / (defaults + min(counts.sum() - defaults + _FAMILIAR, pending) + 1e-300)
-        constants = trust * constants + (1 - trust) * centres[:outputs]
-        raised = math.log1p(pending / (defaults + 0.5))
-        constants[int(default) * (kind == MULTICLASS)] += raised * (default if kind == BINARY else 1)
-        return [trust * factor for factor in factors], constants
+        return factors, offset + centres - total * zeros
 
     def learn(
         self, scores: Floats, frozen_scores: Floats, targets: Floats, weights: Floats
@@ -136,9 +116,7 @@ class Blend:
             self._classes.data,
             scratch,
         )
-        blend_rows(
-            fit, scores, frozen_scores, targets, weights, self._task.kind, self._in_runs, served, ahead
-        )
+        blend_rows(fit, scores, frozen_scores, targets, weights, self._task.kind, served, ahead)
         return served, ahead
 
     def _grow(self) -> None:
@@ -149,11 +127,11 @@ class Blend:
         self, samples: int, factors: Floats, offset: float, counts: Floats, usual_error: float
     ) -> None:
         """Goes on from the factors of an older format."""
-        self._factors.data[:] = np.append(factors, offset * (not self._in_runs))
+        self._factors.data[:] = np.append(factors, offset)
         self._facts.data[[SAMPLES, AGE, magnitude.SIZE]] = samples, samples, usual_error
         self._facts.data[[KNOWN, FROZEN_KNOWN]] = self._task.outputs
-        classes = np.zeros((len(counts), ANCHOR + 1))
-        classes[:, COUNT], classes[:, ANCHOR] = counts, offset * self._in_runs
+        classes = np.zeros((len(counts), ZERO + 1))
+        classes[:, COUNT] = counts
         self._classes.replace(classes)
         # A quadratic whose minimum is at these factors.
         steepness = 1 / np.append(factors, 1).clip(0.03) if self._task.kind == REGRESSION else 1
@@ -174,7 +152,7 @@ class Blend:
         centres = zeros = np.log1p(2 * counts)
         if self._task.kind == BINARY:
             centres = zeros = np.diff(centres)
-        elif self._task.kind == MULTICLASS and not self._in_runs:
+        elif self._task.kind == MULTICLASS:
             usual, novelty = centres.max(initial=0), _FAMILIAR / (_FAMILIAR + counts)
             zeros = centres + novelty * (usual - centres)
             centres = centres + novelty * np.maximum(usual - NEW_CLASS_ODDS - centres, 0)

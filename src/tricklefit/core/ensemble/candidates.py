@@ -64,24 +64,24 @@ class _Shape:
 
 
 def labels_in_runs(spec: ModelSpec) -> bool:
-    """Labels that are sent come early and defaults late, so their order says nothing about the stream."""
+    """Labels that are sent come early and defaults late. Only a blend puts them back in order."""
     return spec.late_labels is not None and spec.late_labels.default is not None
 
 
 def linear_candidates(spec: ModelSpec) -> dict[str, Candidate]:
     shape = _Shape.of(spec)
-    return _for_values(spec, shape) if spec.task == "regression" else _for_classes(spec, shape)
+    return _for_values(shape) if spec.task == "regression" else _for_classes(shape)
 
 
 def all_candidates(spec: ModelSpec) -> dict[str, Candidate]:
     shape, chosen = _Shape.of(spec), linear_candidates(spec)
-    if shape.text and spec.task != "regression" and not labels_in_runs(spec):
+    if shape.text and spec.task != "regression":
         chosen["cautious"] = chosen["cautious"]._replace(replays=True)
     if 0 < shape.numbers + shape.categories <= _MOST_INPUTS:
         for rule in (network.RULE, forest.RULE):
             if len(spec.classes or ()) <= (rule.most_classes or 0):
                 chosen[rule.name] = Candidate(rule, rule.params(), replays=True)
-        if spec.task == "regression" and not labels_in_runs(spec):
+        if spec.task == "regression":
             # Trees cannot go beyond the labels that they were grown on, so a trend leaves them behind.
             belief = shape.belief(
                 prior=1e-3 / shape.inputs, sparse=1 / shape.inputs, bias_drift=0.02, widest=0
@@ -90,12 +90,10 @@ def all_candidates(spec: ModelSpec) -> dict[str, Candidate]:
     return chosen
 
 
-def _for_classes(spec: ModelSpec, shape: _Shape) -> dict[str, Candidate]:
+def _for_classes(shape: _Shape) -> dict[str, Candidate]:
     def bayesian(**belief: Any) -> Candidate:
         return Candidate(bayesian_logistic.RULE, GaussianParams(**shape.belief(**belief)))
 
-    if labels_in_runs(spec):
-        return {"steady": bayesian(prior=0.5, sparse=2 / shape.inputs, drift=1e-7)}
     chosen = {
         "cautious": bayesian(prior=4 / shape.inputs, sparse=1 / shape.inputs),
         "steady": bayesian(prior=30.0, sparse=2.0),
@@ -110,14 +108,10 @@ def _for_classes(spec: ModelSpec, shape: _Shape) -> dict[str, Candidate]:
     return chosen
 
 
-def _for_values(spec: ModelSpec, shape: _Shape) -> dict[str, Candidate]:
+def _for_values(shape: _Shape) -> dict[str, Candidate]:
     def least_squares(outlier_limit: float, **belief: Any) -> Candidate:
         return Candidate(rls.RULE, rls.Params(outlier_limit=outlier_limit, **shape.belief(**belief)))
 
-    if labels_in_runs(spec):
-        return {
-            "steady": least_squares(1e4, prior=1.0, sparse=1 / shape.inputs, drift=1e-9, widest=2 * _WIDE)
-        }
     return {
         "cautious": least_squares(12.0, prior=0.7 / shape.inputs, sparse=0.7 / shape.inputs),
         "steady": least_squares(100.0, prior=1e4, sparse=3.0, widest=2 * _WIDE),

@@ -14,6 +14,7 @@ from tricklefit.core.ensemble import forgetting
 from tricklefit.core.ensemble.blend import Blend
 from tricklefit.core.ensemble.bounds import Bounds
 from tricklefit.core.ensemble.candidates import labels_in_runs
+from tricklefit.core.ensemble.early_rate import EarlyRate
 from tricklefit.core.ensemble.intervals import Intervals
 from tricklefit.core.ensemble.weighting import Weighting
 from tricklefit.core.features.memory import MOST_ROWS, RowMemory
@@ -48,14 +49,15 @@ class Ensemble:
     def __init__(self, setup: Setup, spec: ModelSpec, learners: Sequence[Learner], memory_bytes: int) -> None:
         state, self._task, self._features, self._learners = setup.state, setup.task, setup.features, learners
         width, sparse = setup.features.width, bool(setup.features.vocabulary.inputs)
-        self._setup, self._in_runs = setup, labels_in_runs(spec)
+        self._setup = setup
         names = [learner.name for learner in learners]
         self._corrections = [
             (place, names.index(one.corrects)) for place, one in enumerate(learners) if one.corrects
         ]
-        self.blend = Blend(state, setup.task, len(learners), self._in_runs)
+        self.blend = Blend(state, setup.task, len(learners))
         self.bounds = Bounds(state, setup.task, width)
-        if self._in_runs and spec.late_labels and setup.task.kind == REGRESSION:
+        self.early_rate = EarlyRate(state, setup.task) if labels_in_runs(spec) else None
+        if self.early_rate and spec.late_labels and setup.task.kind == REGRESSION:
             # Pending predictions draw the model towards the default before it has learned one.
             self.bounds.learn(np.full((1, width), np.nan), np.array([spec.late_labels.default], np.float64))
         self.weighting = Weighting(state)
@@ -85,8 +87,15 @@ class Ensemble:
         return int(self._clock.data[START]) + 1
 
     def terms(self, pending: float = 0.0, default: float = 0.0) -> tuple[list[float], Floats]:
-        """As `Blend.terms`, but for each learner's own scores: one that is corrected serves in that sum too."""
-        factors, constants = self.blend.terms(pending, default)
+        """As `Blend.terms`, but for each learner's own scores: one that is corrected serves in that sum too.
+
+        `pending` is the weight of the predictions that still wait for a label. Most will get the target `default`.
+        """
+        factors, constants = self.blend.terms()
+        if pending and self.early_rate:
+            unit = self.weighting.relative(1.0)
+            trust, scores = self.early_rate.estimate(self.blend.samples, pending, default, unit)
+            factors, constants = [trust * one for one in factors], trust * constants + (1 - trust) * scores
         for correcting, corrected in self._corrections:
             factors[corrected] += factors[correcting]
         return factors, constants
@@ -180,7 +189,7 @@ class Ensemble:
 
     def _old_rows_do_harm(self, ended: Round) -> bool:
         replaying = [learner.rule.replays for learner in self._learners]
-        if self._in_runs or ended.last or not any(replaying):
+        if ended.last or not any(replaying):
             return False
         losses, usual = self.blend.round_losses / ended.rows, self._frozen.data[USUAL_LOSS]
         loss = losses[replaying].min()
@@ -216,7 +225,7 @@ class Ensemble:
             "the size of the round's clock",
         )
         require(within(clock, 0, 2**53) and within(self._frozen.used, 0, 1e150), "the round's clock")
-        for part in (self.blend, self.bounds, self.weighting, self.intervals):
+        for part in (self.blend, self.bounds, self.weighting, self.intervals, self.early_rate):
             if part:
                 part.check()
         require(

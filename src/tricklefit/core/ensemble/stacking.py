@@ -25,8 +25,8 @@ FITTED, SERVED, FROZEN, SLOPES = range(4)
 # The rows of `losses`: a running mean, and the sum in this round.
 RECENT, IN_ROUND = range(2)
 # The columns of `classes`. COUNT is the class's fading count, and CENTRE the log-odds that follow from it. ZERO is the
-# score that learners give the class on no evidence. Where labels come in runs, ANCHOR holds it at its long-run rate.
-COUNT, CENTRE, ZERO, ANCHOR = range(4)
+# score that learners give the class on no evidence.
+COUNT, CENTRE, ZERO = range(3)
 
 LARGEST_ERROR = 1e140
 _LARGEST_SCORE, LARGEST_FACTOR = 30.0, 20.0
@@ -35,7 +35,7 @@ _SOLVE_EVERY = 16
 _REPORTED_SAMPLES = 1000
 # Errors beyond this many usual ones count less than their square; a learner's beyond the second cancel nothing.
 _HEAVY_TAIL, _WILD = 6.0, 10.0
-_ANCHOR_PULL, LONG_RUN = 12.0, 200_000
+LONG_RUN = 200_000
 NEW_CLASS_ODDS = math.log(100)
 """A class that has appeared at all is likely to come again, so it starts at most this far below the usual ones."""
 # The fit looks back over this many samples, or over half of a young model's life: longer is steadier, but slower
@@ -70,7 +70,7 @@ def _mix(factors: Vector, classes: Matrix, scores: Cube, row: int, known: int, o
         summed += factors[learner]
     for output in range(len(out)):
         own = classes[output]
-        total = factors[-1] + own[CENTRE] - summed * own[ZERO] + own[ANCHOR]
+        total = factors[-1] + own[CENTRE] - summed * own[ZERO]
         for learner in range(len(scores)):
             if factors[learner]:
                 total += factors[learner] * scores[learner, row, output]
@@ -211,17 +211,14 @@ def _solve_for_classes(factors: Vector, curvature: Matrix, slopes: Vector, prior
 
 
 @inline
-def _refit(fit: Fit, task: int, in_runs: bool, rows: int) -> None:
+def _refit(fit: Fit, task: int, rows: int) -> None:
     factors, facts = fit.factors, fit.facts
     # Rare events tell little, so it takes more samples to weigh the learners.
-    span = LONG_RUN if in_runs else _SPAN
     fading = (
-        1 / span if task == REGRESSION else min(1 / span, facts[INFORMATION] / rows / _INFORMATION_A_SPAN)
+        1 / _SPAN if task == REGRESSION else min(1 / _SPAN, facts[INFORMATION] / rows / _INFORMATION_A_SPAN)
     )
-    kept = (
-        1 - max(fading, 1 / LONG_RUN, 0.0 if in_runs else _SPANS_A_LIFE / (facts[AGE] + 5 * _SPANS_A_LIFE))
-    ) ** rows
-    kept = 0.5 if facts[SAMPLES] < _FIRST_SAMPLES and not in_runs else kept
+    kept = (1 - max(fading, 1 / LONG_RUN, _SPANS_A_LIFE / (facts[AGE] + 5 * _SPANS_A_LIFE))) ** rows
+    kept = 0.5 if facts[SAMPLES] < _FIRST_SAMPLES else kept
     facts[INFORMATION] = 0.0
     for _ in range(8):
         if task == REGRESSION:
@@ -241,31 +238,8 @@ def _refit(fit: Fit, task: int, in_runs: bool, rows: int) -> None:
             factor if factor > _SMALLEST_FACTOR or first + 1 == len(fit.curvature) else 0.0
         )
         total += factors[SERVED, first] * (first + 1 < len(fit.curvature))
-    # In runs of one label, what the features say cannot be told from what the order says.
-    for learner in range(len(fit.curvature) - 1 if task == REGRESSION or (in_runs and total < 1) else 0):
+    for learner in range(len(fit.curvature) - 1 if task == REGRESSION else 0):
         factors[SERVED, learner] = factors[SERVED, learner] / total if total else 1 / (len(fit.curvature) - 1)
-    if in_runs:
-        factors[SERVED, -1] = 0.0
-
-
-@inline
-def _pull_anchors(classes: Matrix, scores: Vector, binary: bool, weight: float) -> None:
-    """For labels that come in runs: moves each mean probability to the long-run rate, not to this label."""
-    total, highest, odds = 0.0, 0.0 if binary else -math.inf, 0.0
-    for number in range(len(scores) + binary):
-        total += classes[number, COUNT] + 0.5
-    for output in range(len(scores)):
-        highest = max(highest, _bounded(scores[output], 1e3))
-    for output in range(len(scores)):
-        odds += math.exp(_bounded(scores[output], 1e3) - highest)
-    odds += math.exp(-highest) if binary else 0.0
-    # With a score for each class, all move, so each goes half the way.
-    pull = _ANCHOR_PULL * max(weight / total, 4 / LONG_RUN) / (2 - binary)
-    for output in range(len(scores)):
-        rate = (classes[output + binary, COUNT] + 0.5) / total
-        chance = math.exp(_bounded(scores[output], 1e3) - highest) / odds
-        move = _bounded(pull * (rate - chance) / (rate * (1 - rate) + 1e-12), 0.5)
-        classes[output, ANCHOR] = _bounded(classes[output, ANCHOR] + move, _LARGEST_SCORE)
 
 
 @inline
@@ -291,7 +265,6 @@ def blend_rows(
     targets: InputVector,
     weights: InputVector,
     task: int,
-    in_runs: bool,
     served: Matrix,
     ahead: Matrix,
 ) -> None:
@@ -311,10 +284,8 @@ def blend_rows(
             fit.classes[true, COUNT] += weight
             if task == BINARY or true < frozen_known:
                 _observe_class(fit, frozen_scores, row, true, frozen_known * (task == MULTICLASS), weight)
-        if in_runs and task != REGRESSION:
-            _pull_anchors(fit.classes, served[row, : int(facts[KNOWN])], task == BINARY, weight)
         if task == MULTICLASS and true >= facts[KNOWN]:
             _admit_class(fit.classes, true)
             facts[KNOWN] = true + 1
         if facts[SAMPLES] <= 4 * _SOLVE_EVERY or facts[SAMPLES] % _SOLVE_EVERY == 0:
-            _refit(fit, task, in_runs, 1 if facts[SAMPLES] <= 4 * _SOLVE_EVERY else _SOLVE_EVERY)
+            _refit(fit, task, 1 if facts[SAMPLES] <= 4 * _SOLVE_EVERY else _SOLVE_EVERY)
