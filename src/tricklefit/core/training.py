@@ -104,7 +104,7 @@ class Trainer:
         how = how if losses is None else how._replace(losses=[np.empty((0, LOSSES))])
         for stretch in self._stretches(batch):
             for chunk in self._model.chunks(stretch):
-                skipped += self._learn_chunk(chunk, how)
+                skipped += self._learn_watching(chunk, how)
         if losses is not None and how.losses:
             losses[rows] = np.concatenate(how.losses)
         return skipped
@@ -136,6 +136,18 @@ class Trainer:
             merged = np.array([number in self._task.absorbed.values() for number in numbers], bool)
             cuts.update(np.flatnonzero(merged[np.asarray(batch.targets, np.intp)][1:]) + 1)
         return batch.cut(sorted(cuts)) if cuts else [batch]
+
+    def _learn_watching(self, batch: Batch, how: Pass) -> int:
+        """Stops for a look wherever a column seems to have changed its unit."""
+        skipped = 0
+        while self._ensemble and (rows := self._ensemble.rows_until_alarm(batch)):
+            head, batch = batch.cut([rows])
+            skipped += self._learn_chunk(head, how)
+            if self._ensemble.follow_units():
+                self._model.forget_terms()
+            if not len(batch):
+                return skipped
+        return skipped + self._learn_chunk(batch, how)
 
     def _learn_chunk(self, batch: Batch, how: Pass) -> int:
         targets, weights, asked = self._task.targets(batch), self._weights.for_learners(batch), None
@@ -202,7 +214,10 @@ class Trainer:
         if ensemble.intervals:
             values, spreads = (lesson.values, lesson.spreads) if lesson else (ahead.reshape(-1), None)
             counted = lesson.telling.astype(np.float64) if lesson else np.ones(len(batch))
-            held = ensemble.intervals.learn(frozen_rows, values, targets, spreads, counted)
+            teaching = not ensemble.in_label_order
+            held = ensemble.intervals.learn(
+                frozen_rows, values, targets, spreads, counted * teaching, teaching=teaching
+            )
         if lesson:
             ahead, next_sample = lesson.ahead, lesson.next_sample
         next_chosen = self._task.choose(self._task.fold(next_sample))

@@ -102,10 +102,17 @@ class Blend:
         return factors, offset + centres - total * zeros
 
     def learn(
-        self, scores: Floats, frozen_scores: Floats, targets: Floats, weights: Floats
+        self, scores: Floats, frozen_scores: Floats, targets: Floats, weights: Floats, *, judging: bool = True
     ) -> tuple[Floats, Floats]:
-        """Returns the blended scores from just before each label, and from the start of the round."""
+        """Returns the blended scores from just before each label, and from the start of the round.
+
+        Without `judging`, the rows count for the rates of classes, but not for the factors.
+        """
         self._grow()
+        if not judging:
+            if self._task.kind != REGRESSION:
+                np.add.at(self._classes.data[:, COUNT], targets.clip(0).astype(np.intp), weights)
+            weights = np.zeros(len(weights))
         served, ahead = np.empty(scores.shape[1:]), np.empty(scores.shape[1:])
         scratch = np.empty((3, self._learners + self._classes.size + 1))
         fit = Fit(
@@ -118,6 +125,22 @@ class Blend:
         )
         blend_rows(fit, scores, frozen_scores, targets, weights, self._task.kind, served, ahead)
         return served, ahead
+
+    def judge_anew(self, scores: Floats, targets: Floats, weights: Floats) -> None:
+        """Between rounds: fits the factors and the usual error to these rows alone."""
+        facts, losses, classes = self._facts.data.copy(), self._losses.data.copy(), self._classes.data.copy()
+        self._curvature.data[:], self._factors.data[SLOPES], self._facts.data[magnitude.SIZE] = 0, 0, 0
+        self.learn(scores, scores, targets, weights)
+        self._facts.data[SAMPLES:], self._losses.data[:], self._classes.data[:] = (
+            facts[SAMPLES:],
+            losses,
+            classes,
+        )
+        self._factors.data[FROZEN] = self._factors.data[SERVED]
+
+    def excuse_round(self, loss: float) -> None:
+        """Each learner counts as having had this loss in the round so far."""
+        self._losses.data[IN_ROUND] = loss
 
     def _grow(self) -> None:
         if self._classes.size < self._task.outputs:

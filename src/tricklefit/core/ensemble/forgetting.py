@@ -65,6 +65,17 @@ def thin_out(memory: RowMemory, count: int) -> None:
     )
 
 
+def losses_of(task: Task, targets: Floats, scores: Floats) -> Floats:
+    """As the blend counts them: the absolute error, or the squared shortfall in the true class's probability."""
+    if task.kind == REGRESSION:
+        return np.abs(targets - scores[:, 0])
+    chances = np.empty(scores.shape)
+    odds.probabilities(scores, task.kind == MULTICLASS, chances)
+    if task.kind == MULTICLASS:
+        return (1 - chances[np.arange(len(targets)), targets.astype(np.intp)]) ** 2
+    return np.asarray(((targets > 0) - chances[:, 0]) ** 2)
+
+
 def _losses(task: Task, truths: Floats, predicted: Floats) -> Floats:
     losses: Floats = (np.abs(truths - predicted) ** (1 if task.kind == REGRESSION else 2)).sum(axis=1)
     return losses

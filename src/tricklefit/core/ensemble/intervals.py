@@ -136,6 +136,7 @@ def count_errors(
 class Intervals:
     def __init__(self, setup: Setup, bounds: Bounds, *, timed: bool) -> None:
         state, self._features, self._bounds = setup.state, setup.features, bounds
+        self._state = state
         self._timed, self._width = timed, 2 * setup.features.width + timed + _OWN_INPUTS
         # The parts of a calendar overlap much, which only a full covariance sorts out.
         full = _NOISE._replace(params=_NOISE.params.model_copy(update={"covariance": "full"}))
@@ -163,7 +164,14 @@ class Intervals:
         return bool(self._facts.data[ZERO_SHARE] > 0.5)
 
     def learn(
-        self, frozen_rows: Rows, values: Floats, targets: Floats, own: Spreads | None, counted: Floats
+        self,
+        frozen_rows: Rows,
+        values: Floats,
+        targets: Floats,
+        own: Spreads | None,
+        counted: Floats,
+        *,
+        teaching: bool = True,
     ) -> Floats:
         """Returns 1 for each label that fell within the reported interval."""
         rows, spreads, log_factors = self._describe(frozen_rows, values, own)
@@ -180,8 +188,25 @@ class Intervals:
             counted,
         )
         labels = Labels(errors, errors[:0], np.zeros(len(values), np.uint8))
-        self._noise.learn(rows, labels, 0, len(values), np.empty((len(values), 1)))
+        if teaching:
+            self._noise.learn(rows, labels, 0, len(values), np.empty((len(values), 1)))
         return held
+
+    def learn_anew(
+        self, frozen_rows: Rows, values: Floats, targets: Floats, ended: Round, usual_error: float
+    ) -> None:
+        """Between rounds: from these rows alone."""
+        arrays = {name: one.copy() for name, one in self._state.arrays().items() if name.startswith("noise.")}
+        dense, _ = self._noise.params.blank_output(self._width)
+        arrays["noise.dense"][:] = np.pad(dense, ((0, 1), (0, 0)))
+        arrays["noise.cells"][:] = *self._noise.params.blank_fields(), 0
+        self._state.apply({f"{name}:whole": array for name, array in arrays.items()})
+        # The first pass teaches the learner of errors, and the second counts them by what it says.
+        for _ in range(2):
+            self.end_round(ended._replace(rows=0), usual_error)
+            self._counts.data[:] = 0
+            self.learn(frozen_rows, values, targets, None, np.ones(len(targets)))
+        self._facts.data[[REPORTED_MULTIPLE, ZEROS]] = self._log_multiple(REPORTED_COVERAGE), 0
 
     def take_over(self, errors: Floats, usual_error: float) -> None:
         """Counts errors that were made before there was a learner of errors."""

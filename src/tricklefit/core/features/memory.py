@@ -3,6 +3,9 @@
 Numbers are kept as they came. Categories and n-grams are kept as their numbers in the vocabulary.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,6 +22,7 @@ MOST_ROWS = 32_768
 _KEPT_WHEN_FULL = 0.75
 _LARGEST_ROW = 1 / 8
 _ENTRY_BYTES = 8
+_HEAVIEST = 1e6
 
 
 class RowMemory:
@@ -100,8 +104,11 @@ class RowMemory:
             self._ids.extend(ids[order])
             self._values.extend(values[order])
 
-    def trim(self) -> None:
-        """Drops the oldest rows if there are too many, or if they leave too little room for the next round."""
+    def trim(self, *, evenly: bool) -> None:
+        """Drops rows if there are too many, or if they leave too little room for the next round.
+
+        They are the oldest, unless it is done `evenly`: each that stays then has the weight of those it stands for.
+        """
         room = _KEPT_WHEN_FULL * self._budget
         if len(self) > self._most_rows or self._nbytes > room:
             sizes = self._sizes(self._counts.used[::-1] if self._sparse else np.zeros(len(self), np.int32))
@@ -109,7 +116,17 @@ class RowMemory:
                 int(np.cumsum(sizes).searchsorted(_KEPT_WHEN_FULL * room)),
                 int(_KEPT_WHEN_FULL * self._most_rows),
             )
-            self.keep(np.arange(len(self) - fitting, len(self)))
+            if evenly and fitting:
+                self._thin(fitting)
+            else:
+                self.keep(np.arange(len(self) - fitting, len(self)))
+
+    def _thin(self, most: int) -> None:
+        ends = self.weights.cumsum()
+        step = ends[-1] / most
+        chosen, counts = np.unique(ends.searchsorted(step * (np.arange(most) + 0.5)), return_counts=True)
+        self.keep(chosen)
+        self.weights[:] = np.minimum(step * counts, _HEAVIEST)
 
     def trim_for(self, other: "RowMemory") -> None:
         """Keeps the latest rows that would fit in a memory of another width."""
@@ -134,6 +151,15 @@ class RowMemory:
         self._ids.replace(ids)
         self._values.replace(values.astype(np.float32))
 
+    @contextmanager
+    def withholding(self, chosen: NDArray[np.intp]) -> Iterator[None]:
+        """Meanwhile these rows weigh nothing."""
+        weights, self.weights[chosen] = self.weights[chosen], 0.0
+        try:
+            yield
+        finally:
+            self.weights[chosen] = weights
+
     def renumber(self, new_numbers: NDArray[np.int32]) -> None:
         ids = new_numbers[self._ids.used]
         self._counts.replace(np.diff(_starts(ids >= 0)[_starts(self._counts.used)]).astype(np.int32))
@@ -150,7 +176,7 @@ class RowMemory:
         require(
             within(counts, 0, features) and within(self._ids.used, 0, features - 1), "a remembered feature"
         )
-        require(within(self._values.used, 0, 1) and within(self.weights, 0, 1e6), "a remembered weight")
+        require(within(self._values.used, 0, 1) and within(self.weights, 0, _HEAVIEST), "a remembered weight")
         require(task.kind != MULTICLASS or within(self.targets, 0, task.outputs - 1), "a remembered label")
         require(task.kind != BINARY or np.all(np.abs(self.targets) == 1), "a remembered label")
 

@@ -1,0 +1,60 @@
+"""Notices within a few dozen rows that a column has left its usual values, so that no round need end first."""
+
+import numpy as np
+
+from tricklefit.batch import Floats
+from tricklefit.core.jit.compiled import InputMatrix, InputVector, Kernel, Matrix
+from tricklefit.core.state import State, require, within
+
+# For each number and then the label: its quartiles, and the shares of values BELOW and ABOVE them, as they were when
+# the round began. Then the counts in the open block. WATCHED is 1 until the column has raised an alarm in this round.
+LOW, HIGH, BELOW, ABOVE, COUNT, COUNT_BELOW, COUNT_ABOVE, WATCHED = range(8)
+
+BLOCK_ROWS = 32
+USUAL_ROWS = 8 * BLOCK_ROWS
+# By chance a block's share is this far off about once in 10,000.
+_FAR_OFF = 0.38
+
+
+@Kernel
+def watch_rows(columns: Matrix, raw: InputMatrix, targets: InputVector, samples: int) -> int:
+    """Returns the count of rows up to the first alarm, or 0 for none."""
+    for row in range(len(raw)):
+        alarm = False
+        for column in range(len(columns)):
+            own, value = columns[column], raw[row, column] if column < raw.shape[1] else targets[row]
+            own[COUNT] += value == value
+            own[COUNT_BELOW] += value < own[LOW]
+            own[COUNT_ABOVE] += value > own[HIGH]
+            if (samples + row + 1) % BLOCK_ROWS == 0:
+                below = own[COUNT_BELOW] - own[COUNT] * own[BELOW]
+                above = own[COUNT_ABOVE] - own[COUNT] * own[ABOVE]
+                if own[WATCHED] and max(abs(below), abs(above), abs(below + above)) > _FAR_OFF * BLOCK_ROWS:
+                    alarm, own[WATCHED] = True, 0.0
+                own[COUNT] = own[COUNT_BELOW] = own[COUNT_ABOVE] = 0.0
+        if alarm:
+            return row + 1
+    return 0
+
+
+class Lookout:
+    def __init__(self, state: State, width: int) -> None:
+        self._columns = state.add("lookout.columns", np.zeros((width + 1, WATCHED + 1)))
+
+    def rows_until_alarm(self, raw: Floats, targets: Floats, samples: int) -> int:
+        """0 if there is none. The rows after an alarm are not looked at, and must come again."""
+        return watch_rows(self._columns.data, raw, targets, samples)
+
+    def freeze(self, table: Floats) -> None:
+        """From the latest `USUAL_ROWS`. A column that is NaN, or that wanders among them, is not watched."""
+        ordered, known = np.sort(table.T), np.count_nonzero(table == table, axis=0)
+        low, high = (ordered[np.arange(len(known)), known * share // 4] for share in (1, 3))
+        blocks = np.array([table < low, table > high]).reshape(2, -1, BLOCK_ROWS, len(known)).sum(axis=2)
+        steady = np.ptp(blocks, axis=1).max(axis=0) < 1.5 * _FAR_OFF * BLOCK_ROWS
+        columns = self._columns.data.T
+        columns[:COUNT] = *np.nan_to_num([low, high]), *blocks.sum(axis=1) / np.maximum(known, 1)
+        columns[COUNT:WATCHED], columns[WATCHED] = 0, steady & (known > 0)
+
+    def check(self, width: int) -> None:
+        require(self._columns.size == width + 1, "the number of watched columns")
+        require(within(self._columns.used[:, BELOW:], 0, BLOCK_ROWS), "a watched column")
