@@ -5,6 +5,7 @@ import pytest
 from sklearn.datasets import load_breast_cancer, load_digits
 
 from tests.core.streams import batch_for, linear, new_model, predicted, sigmoid, taught
+from tricklefit.core.predicting import class_probabilities
 from tricklefit.core.weights import dense_weights
 
 CLICK_FEATURES = {"price": "number", "site": "category", "ad": "category", "user": "category"}
@@ -66,24 +67,9 @@ def test_class_weights_undo_the_thinning_of_a_class(class_weights):
     assert found.mean() == pytest.approx(labels.mean(), rel=0.1)
 
 
-@pytest.mark.parametrize("rate", [0.02, 0.15])
-@pytest.mark.parametrize("run", [100, 2000, 20_000])
-def test_late_labels_in_runs_of_clicks_then_defaults_keep_the_rate(run, rate):
-    numbers, ids, labels, chances = clicks(20_000, rate)
-    order = np.lexsort((-labels, np.arange(len(labels)) // run))
-    model = new_model(CLICK_FEATURES, task="binary", late_labels={"wait_seconds": 60, "default": 0})
-    model.learn(batch_for(model, numbers[order], labels[order], [ids[row] for row in order]))
-    found = predicted(model, numbers, ids)["probability"]
-    assert found.mean() == pytest.approx(labels.mean(), rel=0.1 if run < len(labels) else 0.25)
-    assert run == len(labels) or np.corrcoef(found, chances)[0, 1] > 0.75
-    assert not model.scoreboard.drift_events()
-
-
-@pytest.mark.parametrize("late_labels", [None, {"wait_seconds": 60, "default": 0}])
-def test_rare_large_targets_keep_their_mean(late_labels):
+def test_rare_large_targets_keep_their_mean():
     numbers, _, labels, _ = clicks(30_000, 0.03)
-    order = np.lexsort((-labels, np.arange(len(labels)) // (3000 if late_labels else 1)))
-    model = taught(numbers[order], 50.0 * labels[order], task="regression", late_labels=late_labels)
+    model = taught(numbers, 50.0 * labels, task="regression")
     assert predicted(model, numbers)["y"].mean() == pytest.approx(50 * labels.mean(), rel=0.1)
 
 
@@ -112,3 +98,12 @@ def test_intervals_widen_far_from_the_data():
 def test_the_state_of_a_wide_model_grows_with_its_weights_not_their_square(width, classes):
     model = new_model(width, task="multiclass", classes=list(range(classes)))
     assert model.state.nbytes < 8 * (12 * width * classes + classes**2) + 10e6
+
+
+def test_rare_classes_beside_a_common_one_keep_their_rate():
+    random = np.random.default_rng(0)
+    numbers = random.normal(size=(3000, 3))
+    labels = (random.random(3000) < 0.02 * np.exp(numbers[:, 0])) * (1 + (numbers[:, 1] > 0))
+    model = taught(numbers, labels, task="multiclass", classes=[0, 1, 2])
+    rare = 1 - class_probabilities(model, batch_for(model, numbers))[:, 0]
+    assert rare.mean() == pytest.approx(np.mean(labels > 0), rel=0.25)

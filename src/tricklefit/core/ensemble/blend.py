@@ -30,8 +30,8 @@ from tricklefit.core.ensemble.stacking import (
 from tricklefit.core.state import State, require, within
 from tricklefit.core.tasks import BINARY, MULTICLASS, REGRESSION, Task
 
-# With about so many samples of a class, the learners have found how common it is and what marks it.
-_FAMILIAR = 10.0
+# With a few times so many samples of a class, the learners have found how common it is and what marks it.
+_FAMILIAR = 4.0
 # Factors that were found in another way count as if so many samples had borne them out.
 _BORNE_OUT = 100.0
 
@@ -176,7 +176,7 @@ class Blend:
         if self._task.kind == BINARY:
             centres = zeros = np.diff(centres)
         elif self._task.kind == MULTICLASS:
-            usual, novelty = centres.max(initial=0), _FAMILIAR / (_FAMILIAR + counts)
+            usual, novelty = centres.max(initial=0), np.exp(-counts / _FAMILIAR)
             zeros = centres + novelty * (usual - centres)
             centres = centres + novelty * np.maximum(usual - NEW_CLASS_ODDS - centres, 0)
         if self._task.kind != REGRESSION:
