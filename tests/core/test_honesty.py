@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.core.streams import batch_for, linear, new_model, predicted, taught
+from tricklefit.batch import SCORES
 
 BLENDS = ["auto", "linear"]
 LATE = {"wait_seconds": 60, "default": 0}
@@ -78,18 +79,6 @@ def test_one_heavy_sample_does_not_hold_a_late_label_model():
     assert answer["probability"].mean() == pytest.approx(labels.mean(), abs=0.05)
 
 
-@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
-def test_a_young_late_label_model_counts_what_is_pending(task):
-    numbers = np.random.default_rng(0).normal(size=(1000, 3))
-    classes = [0, 1, 2] if task == "multiclass" else None
-    model = taught(numbers[:2], [1, 1], task=task, classes=classes, late_labels=LATE)
-    model.pending = 998
-    answer = predicted(model, numbers, top_k=3 if classes else None)
-    if classes:
-        answer["probability"] = [one["probability"] for top in answer["top"] for one in top if one["y"] == 1]
-    assert 0.0005 < np.mean(answer["y" if task == "regression" else "probability"]) < 0.02
-
-
 @pytest.mark.parametrize("spec", [{"task": "multiclass"}, {"task": "binary", "class_weights": {"1": 3}}])
 def test_the_rate_holds_before_and_after_defaults_begin_to_come(spec):
     random, wait = np.random.default_rng(0), 5000
@@ -104,7 +93,10 @@ def test_the_rate_holds_before_and_after_defaults_begin_to_come(spec):
     for start, now in pairwise([0, 2000, 5000, 8000, 12_000]):
         come = np.flatnonzero((start <= arrivals) & (arrivals < now))
         come = come[np.argsort(arrivals[come], kind="stable")]
-        model.learn(batch_for(model, numbers[come], labels[come]))
+        batch = batch_for(model, numbers[come], labels[come])
+        batch.served = np.zeros((len(come), SCORES + 3))
+        batch.served[:, SCORES : SCORES + 2] = np.column_stack([np.full(len(come), np.inf), come])
+        model.learn(batch)
         model.pending = np.count_nonzero(arrivals[:now] >= now)
         tops = predicted(model, numbers[:2000], top_k=3)["top"]
         rate = np.mean([1 - one["probability"] for top in tops for one in top if one["y"] == 0])

@@ -13,12 +13,12 @@ from tricklefit.core.learners.protocol import Learner, Setup
 from tricklefit.core.learners.targets import LARGEST_VALUE
 from tricklefit.core.tasks import REGRESSION
 
-# Neighbours are this part of the memory apart, or less with many classes. Closer ones are alike in any smooth series.
-_NEIGHBOURS, _NEIGHBOURS_A_CLASS = 0.01, 0.1
+# Neighbours are this part of the memory apart, or less with many classes. The order is that of the labels if they
+# differ at most so often, beside rows that are far apart. Closer ones are alike in any smooth series,
+# so their bar is lower.
+_NEIGHBOURS, _NEIGHBOURS_A_CLASS = ((0.01, 0.6), (0.002, 0.35)), 0.1
 # Values differ if their gap is at least this share of the one that their inputs suggest.
 _HARDLY = 0.5
-# The order is that of the labels if neighbours differ at most this often, beside rows that are far apart.
-_RARELY = 0.6
 _FEWEST_DIFFERENCES = 30
 _SCORED_PAIRS = 256
 # The share of the values' spread that the inputs must explain, or else the latest label is the better guess.
@@ -28,29 +28,36 @@ _EXPLAINED = 0.05
 def is_sorted(setup: Setup, learner: Learner, memory: RowMemory) -> bool:
     """Whether both the memory and its latest quarter are. The learner is one that replays rows."""
     labels = memory.targets.clip(-LARGEST_VALUE, LARGEST_VALUE)
-    gap = int(min(_NEIGHBOURS, _NEIGHBOURS_A_CLASS / max(setup.task.outputs, 1)) * len(labels)) + 1
-    if len(labels) < 2 * _FEWEST_DIFFERENCES:
-        return False
+    widest = _NEIGHBOURS_A_CLASS / max(setup.task.outputs, 1)
+    return len(labels) >= 2 * _FEWEST_DIFFERENCES and any(
+        _are_alike(setup, learner, memory, labels, int(min(apart, widest) * len(labels)) + 1, bar)
+        for apart, bar in _NEIGHBOURS
+    )
+
+
+def _are_alike(
+    setup: Setup, learner: Learner, memory: RowMemory, labels: Floats, gap: int, bar: float
+) -> bool:
     near, far = np.abs(labels[gap:] - labels[:-gap]), np.abs(labels - np.roll(labels, len(labels) // 3))[gap:]
     if setup.task.kind != REGRESSION:
-        return _differ_rarely(near > 0, far > 0)
+        return _differ_rarely(near > 0, far > 0, bar)
     # No input suggests more than the usual gap, so most streams need no scoring.
-    if not _differ_rarely(near > _HARDLY * far.mean(), far > _HARDLY * far.mean()):
+    if not _differ_rarely(near > _HARDLY * far.mean(), far > _HARDLY * far.mean(), bar):
         return False
     firsts = np.arange(len(near))[:: len(near) // _SCORED_PAIRS + 1]
     scores, next_scores = (_scores(setup, learner, memory, rows) for rows in (firsts, firsts + gap))
     errors, deviations = labels[firsts] - scores, labels[firsts] - np.median(labels[firsts])
     least = _HARDLY * np.abs(scores - next_scores)
     return bool(np.abs(errors).mean() < (1 - _EXPLAINED) * np.abs(deviations).mean()) and _differ_rarely(
-        near[firsts] >= least, far[firsts] >= least
+        near[firsts] >= least, far[firsts] >= least, bar
     )
 
 
-def _differ_rarely(near: NDArray[np.bool], far: NDArray[np.bool]) -> bool:
+def _differ_rarely(near: NDArray[np.bool], far: NDArray[np.bool], bar: float) -> bool:
     often = np.count_nonzero(far)
     return bool(
         often >= _FEWEST_DIFFERENCES
-        and max(near.mean(), near[-len(near) // 4 :].mean()) < _RARELY * often / len(far)
+        and max(near.mean(), near[-len(near) // 4 :].mean()) < bar * often / len(far)
     )
 
 

@@ -225,7 +225,9 @@ class Ensemble:
             return 0
         assert batch.targets is not None
         raw = self._features.calendar.expand(batch.numbers)
-        return self._lookout.rows_until_alarm(raw, batch.targets, self.blend.samples)
+        # The numbers that stand for classes differ from batch to batch.
+        labels = batch.targets if self._task.kind == REGRESSION else np.zeros(len(raw))
+        return self._lookout.rows_until_alarm(raw, labels, self.blend.samples)
 
     def follow_units(self) -> bool:
         """If the latest rows are in other units, converts all that was learned."""

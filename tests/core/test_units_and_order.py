@@ -1,0 +1,83 @@
+"""What only looks like drift: a change of units, and a table that is sorted by its labels."""
+
+import numpy as np
+import pytest
+
+from tests.core.streams import batch_for, bits, new_model, predicted, reloaded, taught
+from tricklefit.core.features import memory
+from tricklefit.core.persistence import patches
+
+CHANGE = 3000
+
+
+def curved(rows, seed=0):
+    random = np.random.default_rng(seed)
+    numbers = random.uniform(1, 3, (rows, 3))
+    return numbers, numbers[:, 0] * numbers[:, 1] ** 2 + 0.5 * random.normal(size=rows)
+
+
+def converted(column, factor, offset, rows=CHANGE + 1500):
+    table = np.column_stack(curved(rows))
+    table[CHANGE:, column] = factor * table[CHANGE:, column] + offset
+    return table[:, :-1], table[:, -1]
+
+
+@pytest.mark.parametrize(
+    ("column", "factor", "offset"), [(3, 0.1, 0), (3, 1.8, 32), (1, 1000, 0), (0, 0.4, 0), ([0, 3], 100, 0)]
+)
+def test_a_change_of_units_is_followed_within_a_hundred_samples(column, factor, offset):
+    numbers, labels = converted(column, factor, offset)
+    model, rest = (
+        taught(numbers[: CHANGE + 100], labels[: CHANGE + 100], task="regression"),
+        slice(CHANGE + 100, None),
+    )
+    answer, unit = predicted(model, numbers[rest], interval=0.9), factor if 3 in np.ravel(column) else 1
+    assert np.abs(answer["y"] - labels[rest]).mean() < 0.56 * unit
+    lows, highs = answer["interval"].T
+    assert 0.82 < np.mean((lows <= labels[rest]) & (labels[rest] <= highs)) < 0.97
+
+
+def test_a_classifier_follows_an_input_into_another_unit():
+    numbers, values = converted(1, 0.01, 0)
+    model = taught(numbers[: CHANGE + 100], 1 * (values[: CHANGE + 100] > 8), task="binary")
+    assert np.mean(predicted(model, numbers[CHANGE + 100 :])["y"] == (values[CHANGE + 100 :] > 8)) > 0.92
+
+
+def test_inputs_that_really_grow_leave_the_remembered_rows_alone():
+    numbers, labels = curved(CHANGE + 300)
+    numbers[CHANGE:, 2] *= 10
+    assert np.array_equal(taught(numbers, labels, task="regression").ensemble.memory.raw, numbers)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_a_table_sorted_by_its_labels_is_learned_nearly_as_a_shuffled_one(task, monkeypatch):
+    monkeypatch.setattr(memory, "MOST_ROWS", 2000)
+    numbers, labels = curved(5000)
+    if task != "regression":
+        labels = np.digitize(labels, [8] if task == "binary" else [5, 11])
+    order = np.argsort(labels[:4000], kind="stable")
+    model = taught(numbers[order], labels[order], task=task)
+    answer, truths = (
+        predicted(model, numbers[4000:], interval=0.9 if model.regression else None),
+        labels[4000:],
+    )
+    if model.regression:
+        lows, highs = answer["interval"].T
+        assert np.abs(answer["y"] - truths).mean() < 0.7
+        assert np.mean((lows <= truths) & (truths <= highs)) > 0.8
+    else:
+        assert np.mean(answer["y"] == truths) > 0.88
+
+
+@pytest.mark.parametrize("case", ["units", "sorted"])
+def test_same_bits_however_they_are_batched_and_stored(case):
+    numbers, labels = converted([1, 3], 10, 0, CHANGE + 300) if case == "units" else curved(1200)
+    order = np.argsort(labels) if case == "sorted" else slice(None)
+    whole, parts = taught(numbers[order], labels[order], task="regression"), new_model(3, task="regression")
+    changes, replica = patches.Changes(parts), reloaded(parts)
+    for part in batch_for(parts, numbers[order], labels[order]).split(37):
+        parts.learn(part)
+        patches.apply_patches(replica, [changes.patch()])
+        changes.mark_saved()
+    assert whole.ensemble.in_label_order if case == "sorted" else whole.ensemble.memory.raw[:, 1].min() > 8
+    assert bits(replica) == bits(reloaded(parts)) == bits(whole)
