@@ -8,6 +8,7 @@ until the model has learned as many late labels as stood before it.
 from collections.abc import Callable
 from dataclasses import replace
 from heapq import heappop, heappush
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -165,7 +166,7 @@ class HeldLabels:
         targets = self._task.targets(batch) if self._task.kind == MULTICLASS else batch.targets
         weights, widths = np.ones(len(batch)) if batch.weights is None else batch.weights, _widths(batch)
         served = batch.served[np.arange(batch.served.shape[1]) < widths[:, None]]
-        arrays = (
+        arrays: tuple[NDArray[Any], ...] = (
             np.column_stack([places, np.asarray(targets), weights, widths]),
             batch.numbers,
             batch.lengths,
@@ -193,7 +194,7 @@ class HeldLabels:
         counts, (places, targets, weights, widths) = self._counts.used, self._rows.used.T
         require(len(counts) == PASSED_ON + 1 and within(counts, 0, 2**53), "the count of late labels")
         sizes = (self._numbers.size, self._lengths.size, self._chars.size, self._served.size, len(self))
-        held = np.count_nonzero(places > counts[PASSED_ON])
+        held = int(np.count_nonzero(places > counts[PASSED_ON]))
         require(
             sizes == (len(places), len(places), self._lengths.used.sum(), widths.sum(), held),
             "the size of the held labels",

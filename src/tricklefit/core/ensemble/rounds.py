@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricklefit.batch import Batch, Floats
-from tricklefit.core.changes.converting import convert
 from tricklefit.core.ensemble import forgetting, label_order, lookout, unit_change
 from tricklefit.core.ensemble.blend import Blend
 from tricklefit.core.ensemble.bounds import Bounds
 from tricklefit.core.ensemble.candidates import labels_in_runs
+from tricklefit.core.ensemble.converting import convert
 from tricklefit.core.ensemble.early_rate import EarlyRate
 from tricklefit.core.ensemble.intervals import Intervals
 from tricklefit.core.ensemble.weighting import Weighting
