@@ -43,6 +43,14 @@ def test_a_classifier_follows_an_input_into_another_unit():
     assert np.mean(predicted(model, numbers[CHANGE + 100 :])["y"] == (values[CHANGE + 100 :] > 8)) > 0.92
 
 
+@pytest.mark.parametrize("column", [1, 3])
+def test_a_conversion_that_would_overflow_leaves_a_sound_model(column):
+    table = np.column_stack(converted(column, 1e9, 0, CHANGE + 100))
+    table[5, column] = 1e305
+    model = taught(table[:, :-1], table[:, -1], task="regression")
+    assert bits(reloaded(model)) == bits(model)
+
+
 def test_inputs_that_really_grow_leave_the_remembered_rows_alone():
     numbers, labels = curved(CHANGE + 300)
     numbers[CHANGE:, 2] *= 10

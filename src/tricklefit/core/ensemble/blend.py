@@ -30,8 +30,9 @@ from tricklefit.core.ensemble.stacking import (
 from tricklefit.core.state import State, require, within
 from tricklefit.core.tasks import BINARY, MULTICLASS, REGRESSION, Task
 
-# With a few times so many samples of a class, the learners have found how common it is and what marks it.
-_FAMILIAR = 4.0
+# With about so many samples of a class, the learners have half found how common it is and what marks it.
+# From about the second count on they know, and any further discount would make a rare class too rare.
+_FAMILIAR, _KNOWN = 10.0, 25.0
 # Factors that were found in another way count as if so many samples had borne them out.
 _BORNE_OUT = 100.0
 
@@ -176,7 +177,10 @@ class Blend:
         if self._task.kind == BINARY:
             centres = zeros = np.diff(centres)
         elif self._task.kind == MULTICLASS:
-            usual, novelty = centres.max(initial=0), np.exp(-counts / _FAMILIAR)
+            usual, novelty = (
+                centres.max(initial=0),
+                np.exp(-((counts / _KNOWN) ** 2)) / (1 + counts / _FAMILIAR),
+            )
             zeros = centres + novelty * (usual - centres)
             centres = centres + novelty * np.maximum(usual - NEW_CLASS_ODDS - centres, 0)
         if self._task.kind != REGRESSION:

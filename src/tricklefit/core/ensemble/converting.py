@@ -14,10 +14,27 @@ from tricklefit.core.learners.protocol import Learner
 from tricklefit.core.learners.trees import forest
 from tricklefit.core.state import Arrays, State
 
+# Well within what every stored label and scale may be.
+_LARGEST = 1e120
 
-def convert(state: State, learners: Sequence[Learner], change: Change) -> None:
-    """What this round has taught in mixed units is undone."""
-    stored, units = state.arrays(own=True), change.units
+
+def convert(state: State, learners: Sequence[Learner], change: Change) -> bool:
+    """What this round has taught in mixed units is undone. False, with nothing changed, if a number would overflow."""
+    with np.errstate(all="ignore"):
+        arrays = _converted(state.arrays(own=True), learners, change)
+    if any(np.isinf(array).any() for array in arrays.values()):
+        return False
+    sizes = [
+        array for name, array in arrays.items() if name.endswith((".targets", ".base", ".facts", ".frozen"))
+    ]
+    if any(np.abs(array).max(initial=0) > _LARGEST for array in sizes):
+        return False
+    state.apply({f"{name}:whole": array for name, array in arrays.items()})
+    return True
+
+
+def _converted(stored: Arrays, learners: Sequence[Learner], change: Change) -> Arrays:
+    units = change.units
     inputs = Units(units.factors[:-1], units.offsets[:-1])
     factor, offset = units.factors[-1], units.offsets[-1]
     numbers, targets = stored["memory.numbers"].copy(), stored["memory.targets"].copy()
@@ -34,8 +51,7 @@ def convert(state: State, learners: Sequence[Learner], change: Change) -> None:
         else:
             _replaying(own, learner, inputs, factor, offset)
         arrays |= own
-    if all(np.isfinite(array).all() for name, array in arrays.items() if name != "memory.numbers"):
-        state.apply({f"{name}:whole": array for name, array in arrays.items()})
+    return arrays
 
 
 def _scaler(stored: Arrays, inputs: Units) -> Arrays:

@@ -180,9 +180,8 @@ class Ensemble:
             ended = ended._replace(age=max(self.blend.age, 1))
         if self._replaying and not self._has_panel:
             self._frozen.data[SORTED] = label_order.is_sorted(self._setup, self._replaying[-1], self.memory)
-        withheld = np.arange(len(self.memory) * self.in_label_order)[
-            (len(self.memory) - samples) % _WITHHELD_EVERY :: _WITHHELD_EVERY
-        ]
+        first = (len(self.memory) - samples) % _WITHHELD_EVERY
+        withheld = np.arange(first, len(self.memory) if self.in_label_order else 0, _WITHHELD_EVERY)
         with self.memory.withholding(withheld):
             self._teach_learners(ended)
         self._features.freeze()
@@ -241,9 +240,10 @@ class Ensemble:
             return False
         earlier = self._with_units(slice(max(first - unit_change.EARLIER_ROWS, 0), first))
         change = unit_change.find(earlier, latest, self._loss_on_latest, usual)
-        if not change or self._begins_a_group(change.rows):
+        if not change or unit_change.begins_a_group(memory, change.rows, len(self._features.vocabulary)):
             return False
-        convert(self._setup.state, self._learners, change)
+        if not convert(self._setup.state, self._learners, change):
+            return False
         self._frozen.data[USUAL_LOSS] *= change.units.factors[-1]
         self._clock.data[MEASURE_AT] = 0
         self.blend.excuse_round(self._frozen.data[USUAL_LOSS] * (count - 2 * unit_change.FEWEST_ROWS))
@@ -262,15 +262,6 @@ class Ensemble:
         rows, each = self.frozen_scores(self._features.rows_from(table[:, :-1].copy(), sparse))
         with np.errstate(all="ignore"):
             return float(forgetting.losses_of(self._task, table[:, -1], self.frozen_blend(rows, each)).mean())
-
-    def _begins_a_group(self, rows: int) -> bool:
-        """Whether most of the latest rows share a category that those before lacked, as with the next shop's."""
-        count, features = len(self.memory), len(self._features.vocabulary)
-        before, since = (
-            np.bincount(self.memory.rows_at(np.arange(end - rows, end))[1].ids, minlength=features)
-            for end in (count - rows, count)
-        )
-        return bool(np.any((2 * since > rows) & (10 * before < since)))
 
     def _added_inputs_doubled(self, rows: int) -> bool:
         if not (len(self._features.added) and rows):

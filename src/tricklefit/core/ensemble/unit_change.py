@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricklefit.batch import Floats
+from tricklefit.core.features.memory import RowMemory
 
 FEWEST_ROWS = 16
 EARLIER_ROWS = 8000
@@ -65,9 +66,18 @@ def find(earlier: Floats, latest: Floats, loss_of: Loss, usual_loss: float) -> C
         old = _moments(earlier[-_OLD_ROWS:])
         for columns, rows in islice(_suspects(earlier, latest, old), _MOST_TRIALS):
             units = _fitted(latest[-min(rows, _MOST_ROWS) :], columns, old, loss_of, usual_loss)
-            if units and not np.isinf(units.forward(earlier)).any():
+            if units:
                 return Change(rows, units)
     return None
+
+
+def begins_a_group(memory: RowMemory, rows: int, features: int) -> bool:
+    """Whether most of the latest rows share a category that those before lacked, as the next shop's would."""
+    before, since = (
+        np.bincount(memory.rows_at(np.arange(end - rows, end))[1].ids, minlength=features)
+        for end in (len(memory) - rows, len(memory))
+    )
+    return bool(np.any((2 * since > rows) & (10 * before < since)))
 
 
 def _suspects(earlier: Floats, latest: Floats, old: Moments) -> Iterator[tuple[Places, int]]:
