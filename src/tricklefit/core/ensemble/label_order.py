@@ -19,6 +19,7 @@ from tricklefit.core.tasks import REGRESSION
 _NEIGHBOURS, _NEIGHBOURS_A_CLASS = ((0.01, 0.6), (0.002, 0.35)), 0.1
 # Values differ if their gap is at least this share of the one that their inputs suggest.
 _HARDLY = 0.5
+_MIXED = 0.7
 _FEWEST_DIFFERENCES = 30
 _SCORED_PAIRS = 256
 # The share of the values' spread that the inputs must explain, or else the latest label is the better guess.
@@ -27,12 +28,22 @@ _EXPLAINED = 0.05
 
 def is_sorted(setup: Setup, learner: Learner, memory: RowMemory) -> bool:
     """Whether both the memory and its latest quarter are. The learner is one that replays rows."""
+    if len(memory) < 2 * _FEWEST_DIFFERENCES or _is_mixed(memory.targets):
+        return False
     labels = memory.targets.clip(-LARGEST_VALUE, LARGEST_VALUE)
     widest = _NEIGHBOURS_A_CLASS / max(setup.task.outputs, 1)
-    return len(labels) >= 2 * _FEWEST_DIFFERENCES and any(
+    return any(
         _are_alike(setup, learner, memory, labels, int(min(apart, widest) * len(labels)) + 1, bar)
         for apart, bar in _NEIGHBOURS
     )
+
+
+def _is_mixed(labels: Floats) -> bool:
+    """A quick look that clears most streams: the latest labels differ from each other nearly as much as from any."""
+    count = min(len(labels) // 4, _SCORED_PAIRS)
+    # Divided, so that no sum can overflow.
+    latest, spread = labels[-count - 1 :] / (4 * count), labels[:: len(labels) // count][:count] / (4 * count)
+    return bool(np.abs(latest[1:] - latest[:-1]).sum() > _MIXED * np.abs(latest[1:] - spread).sum())
 
 
 def _are_alike(

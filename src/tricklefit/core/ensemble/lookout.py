@@ -6,14 +6,16 @@ from tricklefit.batch import Floats
 from tricklefit.core.jit.compiled import InputMatrix, InputVector, Kernel, Matrix
 from tricklefit.core.state import State, require, within
 
-# For each number and then the label: its quartiles, and the shares of values BELOW and ABOVE them, as they were when
-# the round began. Then the counts in the open block. WATCHED is 1 until the column has raised an alarm in this round.
+# For each number and then the label: its quartiles, and the shares of values BELOW and ABOVE them, as they were at
+# the last `freeze`. Then the counts in the open block. WATCHED is 1 until the column has raised an alarm.
 LOW, HIGH, BELOW, ABOVE, COUNT, COUNT_BELOW, COUNT_ABOVE, WATCHED = range(8)
 
 BLOCK_ROWS = 32
 USUAL_ROWS = 8 * BLOCK_ROWS
 # By chance a block's share is this far off about once in 10,000.
 _FAR_OFF = 0.38
+# Without an alarm, the usual values hold for so long.
+_KEPT_SAMPLES = 10_000
 
 
 @Kernel
@@ -40,21 +42,28 @@ def watch_rows(columns: Matrix, raw: InputMatrix, targets: InputVector, samples:
 class Lookout:
     def __init__(self, state: State, width: int) -> None:
         self._columns = state.add("lookout.columns", np.zeros((width + 1, WATCHED + 1)))
+        self._due_at = state.add("lookout.due_at", np.zeros(1, np.int64))
 
     def rows_until_alarm(self, raw: Floats, targets: Floats, samples: int) -> int:
         """0 if there is none. The rows after an alarm are not looked at, and must come again."""
-        return watch_rows(self._columns.data, raw, targets, samples)
+        if rows := watch_rows(self._columns.data, raw, targets, samples):
+            self._due_at.data[0] = 0
+        return rows
 
-    def freeze(self, table: Floats) -> None:
+    def is_due(self, samples: int, round_rows: int) -> bool:
+        """For a `freeze`, at the end of a round. Short rounds need no lookout."""
+        return round_rows >= 2 * BLOCK_ROWS and samples >= self._due_at.data[0]
+
+    def freeze(self, table: Floats, samples: int) -> None:
         """From the latest `USUAL_ROWS`. A column that is NaN, or that wanders among them, is not watched."""
         ordered, known = np.sort(table.T), np.count_nonzero(table == table, axis=0)
         low, high = (ordered[np.arange(len(known)), known * share // 4] for share in (1, 3))
         blocks = np.array([table < low, table > high]).reshape(2, -1, BLOCK_ROWS, len(known)).sum(axis=2)
         steady = np.ptp(blocks, axis=1).max(axis=0) < 1.5 * _FAR_OFF * BLOCK_ROWS
-        columns = self._columns.data.T
+        columns, self._due_at.data[0] = self._columns.data.T, samples + _KEPT_SAMPLES
         columns[:COUNT] = *np.nan_to_num([low, high]), *blocks.sum(axis=1) / np.maximum(known, 1)
         columns[COUNT:WATCHED], columns[WATCHED] = 0, steady & (known > 0)
 
     def check(self, width: int) -> None:
-        require(self._columns.size == width + 1, "the number of watched columns")
+        require((self._columns.size, self._due_at.size) == (width + 1, 1), "the number of watched columns")
         require(within(self._columns.used[:, BELOW:], 0, BLOCK_ROWS), "a watched column")

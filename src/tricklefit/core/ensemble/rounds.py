@@ -193,8 +193,8 @@ class Ensemble:
                 self.intervals.set_effects(measure_effects())
                 clock[MEASURE_AT] = samples + min(samples // 2, 20 * LONGEST_ROUND)
             self.intervals.end_round(ended, self.blend.usual_error)
-        if self._lookout and len(self.memory) >= lookout.USUAL_ROWS and rows >= 2 * lookout.BLOCK_ROWS:
-            self._lookout.freeze(self._with_units(slice(-lookout.USUAL_ROWS, None)))
+        if self._lookout and len(self.memory) >= lookout.USUAL_ROWS and self._lookout.is_due(samples, rows):
+            self._lookout.freeze(self._with_units(slice(-lookout.USUAL_ROWS, None)), samples)
         if len(withheld):
             self._judge_anew(ended.random.permutation(withheld)[:LONGEST_ROUND])
         clock[START], clock[END] = samples, self.round_end(samples)
