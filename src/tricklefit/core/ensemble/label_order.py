@@ -27,7 +27,7 @@ _EXPLAINED = 0.05
 
 
 def is_sorted(setup: Setup, learner: Learner, memory: RowMemory) -> bool:
-    """Whether both the memory and its latest quarter are. The learner is one that replays rows."""
+    """Whether the memory is, up to its latest rows. The learner is one that replays rows."""
     if len(memory) < 2 * _FEWEST_DIFFERENCES or _is_mixed(memory.targets):
         return False
     labels = memory.targets.clip(-LARGEST_VALUE, LARGEST_VALUE)
@@ -66,10 +66,7 @@ def _are_alike(
 
 def _differ_rarely(near: NDArray[np.bool], far: NDArray[np.bool], bar: float) -> bool:
     often = np.count_nonzero(far)
-    return bool(
-        often >= _FEWEST_DIFFERENCES
-        and max(near.mean(), near[-len(near) // 4 :].mean()) < bar * often / len(far)
-    )
+    return bool(often >= _FEWEST_DIFFERENCES and np.count_nonzero(near) < bar * often)
 
 
 def _scores(setup: Setup, learner: Learner, memory: RowMemory, rows: NDArray[np.intp]) -> Floats:
