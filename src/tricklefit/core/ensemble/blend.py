@@ -32,7 +32,7 @@ from tricklefit.core.tasks import BINARY, MULTICLASS, REGRESSION, Task
 
 # With about so many samples of a class, the learners have half found how common it is and what marks it.
 # From about the second count on they know, and any further discount would make a rare class too rare.
-_FAMILIAR, _KNOWN = 10.0, 25.0
+_FAMILIAR, _KNOWN = 10.0, 15.0
 # Factors that were found in another way count as if so many samples had borne them out.
 _BORNE_OUT = 100.0
 
