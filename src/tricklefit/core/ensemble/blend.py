@@ -8,7 +8,6 @@ from tricklefit.batch import Floats
 from tricklefit.core import magnitude
 from tricklefit.core.ensemble.stacking import (
     AGE,
-    ANCHOR,
     CENTRE,
     COUNT,
     FROZEN,
@@ -31,22 +30,23 @@ from tricklefit.core.ensemble.stacking import (
 from tricklefit.core.state import State, require, within
 from tricklefit.core.tasks import BINARY, MULTICLASS, REGRESSION, Task
 
-# With about so many samples of a class, the learners have found how common it is and what marks it.
-_FAMILIAR = 10.0
+# With about so many samples of a class, the learners have half found how common it is and what marks it.
+# From about the second count on they know, and any further discount would make a rare class too rare.
+_FAMILIAR, _KNOWN = 10.0, 15.0
 # Factors that were found in another way count as if so many samples had borne them out.
 _BORNE_OUT = 100.0
 
 
 class Blend:
-    def __init__(self, state: State, task: Task, learners: int, labels_in_runs: bool) -> None:
-        self._task, self._learners, self._in_runs = task, learners, labels_in_runs
+    def __init__(self, state: State, task: Task, learners: int) -> None:
+        self._task, self._learners = task, learners
         factors, facts = np.zeros((SLOPES + 1, learners + 1)), np.zeros(INFORMATION + 1)
         factors[:SLOPES, :-1], facts[[KNOWN, FROZEN_KNOWN]] = 1 / learners, task.outputs
         self._factors = state.add("blend.factors", factors)
         self._curvature = state.add("blend.curvature", np.zeros((learners + 1, learners + 1)))
         self._facts = state.add("blend.facts", facts)
         self._losses = state.add("blend.losses", np.zeros((IN_ROUND + 1, learners)))
-        self._classes = state.add("blend.classes", np.zeros((self._class_rows, ANCHOR + 1)))
+        self._classes = state.add("blend.classes", np.zeros((self._class_rows, ZERO + 1)))
 
     @property
     def _class_rows(self) -> int:
@@ -94,38 +94,26 @@ class Blend:
         mix_rows(self._factors.data[FROZEN], self._classes.data, frozen_scores, self.frozen_outputs, out)
         return out
 
-    def terms(self, pending: float = 0.0, default: float = 0.0) -> tuple[list[float], Floats]:
-        """The factor on each learner's scores, and what is added to each output.
-
-        `pending` is the weight of the samples that still wait for a label. Most will get the target `default`, so
-        they count as if they had it already.
-        """
+    def terms(self) -> tuple[list[float], Floats]:
+        """The factor on each learner's scores, and what is added to each output."""
         *factors, offset = self._factors.data[SERVED].tolist()
-        counts, centres, zeros, anchors = self._classes.data[: self._class_rows].T
-        outputs, kind, total = self._task.outputs, self._task.kind, 0.0
+        (_, centres, zeros), total = self._classes.data[: self._task.outputs].T, 0.0
         for factor in factors:
             total += factor
-        constants = (offset + centres - total * zeros + anchors)[:outputs]
-        if not pending:
-            return factors, constants
-        # An old model has forgotten the start of its stream, when the defaults had yet to arrive.
-        pending *= math.exp(-self.samples / LONG_RUN)
-        defaults = float(counts[0 if kind == REGRESSION else int(max(default, 0))])
-        if kind == REGRESSION:
-            learned = defaults / (defaults + pending + 1e-300)
-            return [learned * factor for factor in factors], constants + (1 - learned) * default
-        # Until defaults outnumber the other labels, the features have shown little of what tells them apart.
-        trust = defaults / (defaults + min(counts.sum() - defaults + _FAMILIAR, pending) + 1e-300)
-        constants = trust * constants + (1 - trust) * centres[:outputs]
-        raised = math.log1p(pending / (defaults + 0.5))
-        constants[int(default) * (kind == MULTICLASS)] += raised * (default if kind == BINARY else 1)
-        return [trust * factor for factor in factors], constants
+        return factors, offset + centres - total * zeros
 
     def learn(
-        self, scores: Floats, frozen_scores: Floats, targets: Floats, weights: Floats
+        self, scores: Floats, frozen_scores: Floats, targets: Floats, weights: Floats, *, judging: bool = True
     ) -> tuple[Floats, Floats]:
-        """Returns the blended scores from just before each label, and from the start of the round."""
+        """Returns the blended scores from just before each label, and from the start of the round.
+
+        Without `judging`, the rows count for the rates of classes, but not for the factors.
+        """
         self._grow()
+        if not judging:
+            if self._task.kind != REGRESSION:
+                np.add.at(self._classes.data[:, COUNT], targets.clip(0).astype(np.intp), weights)
+            weights = np.zeros(len(weights))
         served, ahead = np.empty(scores.shape[1:]), np.empty(scores.shape[1:])
         scratch = np.empty((3, self._learners + self._classes.size + 1))
         fit = Fit(
@@ -136,10 +124,24 @@ class Blend:
             self._classes.data,
             scratch,
         )
-        blend_rows(
-            fit, scores, frozen_scores, targets, weights, self._task.kind, self._in_runs, served, ahead
-        )
+        blend_rows(fit, scores, frozen_scores, targets, weights, self._task.kind, served, ahead)
         return served, ahead
+
+    def judge_anew(self, scores: Floats, targets: Floats, weights: Floats) -> None:
+        """Between rounds: fits the factors and the usual error to these rows alone."""
+        facts, losses, classes = self._facts.data.copy(), self._losses.data.copy(), self._classes.data.copy()
+        self._curvature.data[:], self._factors.data[SLOPES], self._facts.data[magnitude.SIZE] = 0, 0, 0
+        self.learn(scores, scores, targets, weights)
+        self._facts.data[SAMPLES:], self._losses.data[:], self._classes.data[:] = (
+            facts[SAMPLES:],
+            losses,
+            classes,
+        )
+        self._factors.data[FROZEN] = self._factors.data[SERVED]
+
+    def excuse_round(self, loss: float) -> None:
+        """Each learner counts as having had this loss in the round so far."""
+        self._losses.data[IN_ROUND] = loss
 
     def _grow(self) -> None:
         if self._classes.size < self._task.outputs:
@@ -149,11 +151,11 @@ class Blend:
         self, samples: int, factors: Floats, offset: float, counts: Floats, usual_error: float
     ) -> None:
         """Goes on from the factors of an older format."""
-        self._factors.data[:] = np.append(factors, offset * (not self._in_runs))
+        self._factors.data[:] = np.append(factors, offset)
         self._facts.data[[SAMPLES, AGE, magnitude.SIZE]] = samples, samples, usual_error
         self._facts.data[[KNOWN, FROZEN_KNOWN]] = self._task.outputs
-        classes = np.zeros((len(counts), ANCHOR + 1))
-        classes[:, COUNT], classes[:, ANCHOR] = counts, offset * self._in_runs
+        classes = np.zeros((len(counts), ZERO + 1))
+        classes[:, COUNT] = counts
         self._classes.replace(classes)
         # A quadratic whose minimum is at these factors.
         steepness = 1 / np.append(factors, 1).clip(0.03) if self._task.kind == REGRESSION else 1
@@ -174,8 +176,11 @@ class Blend:
         centres = zeros = np.log1p(2 * counts)
         if self._task.kind == BINARY:
             centres = zeros = np.diff(centres)
-        elif self._task.kind == MULTICLASS and not self._in_runs:
-            usual, novelty = centres.max(initial=0), _FAMILIAR / (_FAMILIAR + counts)
+        elif self._task.kind == MULTICLASS:
+            usual, novelty = (
+                centres.max(initial=0),
+                np.exp(-((counts / _KNOWN) ** 2)) / (1 + counts / _FAMILIAR),
+            )
             zeros = centres + novelty * (usual - centres)
             centres = centres + novelty * np.maximum(usual - NEW_CLASS_ODDS - centres, 0)
         if self._task.kind != REGRESSION:
