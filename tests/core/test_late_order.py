@@ -8,7 +8,7 @@ import pytest
 from tests.core.streams import Stream, batch_for, bits, linear, new_model, predicted, reloaded
 from tricklefit.core import held_labels, predicting
 from tricklefit.core.changes import applying
-from tricklefit.core.persistence import patches, pending_rows
+from tricklefit.core.persistence import exporting, patches, pending_rows
 from tricklefit.core.persistence.entries import Restore
 from tricklefit.errors import Damaged
 from tricklefit.schema import ModelChange, PredictOptions
@@ -128,3 +128,14 @@ def test_a_damaged_held_label_is_refused(name, column):
     model.state.arrays()[name][..., column] += 7
     with pytest.raises(Damaged):
         reloaded(model)
+
+
+def test_an_export_has_no_text_of_a_held_label():
+    model = new_model({"body": "text"}, task="binary", rule="linear", late_labels=LATE)
+    labels = np.array([0, 1, 1])
+    batch, _ = served(model, batch_for(model, None, labels, [["hello"], ["hunter"], ["hunter"]]))
+    settle(model, batch, labels == 1)
+    assert b"hunter" in patches.checkpoint(model)
+    exported = exporting.export_model(model)
+    assert b"hunter" not in exported
+    assert (len(exporting.import_model(exported, "m").trainer.held), len(model.trainer.held)) == (0, 2)

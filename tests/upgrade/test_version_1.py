@@ -76,3 +76,11 @@ def test_a_narrow_first_round_does_not_narrow_what_an_old_model_predicts(stored)
     model.learn(rows.take(np.argsort(rows.targets)[:2].repeat(model.ensemble.rows_left)))
     scores = model.scores(rows)
     assert np.ptp(scores) > 1 and (model.tempered(rows, scores) == scores).all()
+
+
+@pytest.mark.parametrize("stored", ["auto-binary-late"], indirect=True)
+def test_a_prediction_keeps_only_scores_while_an_old_worker_may_learn_it(stored):
+    model, rows = opened(stored), stored["rows"]
+    answer = predicting.predict(model, rows, PredictOptions())
+    assert predicting.kept_scores(model, rows, answer).shape == (len(rows), 1)
+    assert predicting.kept_scores(reloaded(model), rows, answer).shape == (len(rows), 3)

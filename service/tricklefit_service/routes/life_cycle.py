@@ -174,7 +174,7 @@ async def clone(
     grant.require("admin", request.name)
 
     def copy(model: Model, _: int = 0) -> Model:
-        return model.copy(name=request.name)
+        return model.clone(request.name)
 
     if request.snapshot is None:
         return await store_new(

@@ -86,9 +86,8 @@ class Model:
                 self.panel = Panel(replace(setup, budget=budgets.panel), spec, plan.columns, self.ensemble)
         self.top_layer = self.panel if self.panel and self.panel.scores_rows else None
         """What serves the scores, where the learners do not have the last word."""
-        self.scoreboard = Scoreboard(
-            state, task, rule.probabilities, watching=not labels_in_runs(spec), ahead=rule.blended
-        )
+        watching = rule.blended or not labels_in_runs(spec)
+        self.scoreboard = Scoreboard(state, task, rule.probabilities, watching=watching, ahead=rule.blended)
         weighting = self.ensemble.weighting if self.ensemble else None
         weights = SampleWeights(spec, task, self._default, weighting, scaled=features.scaler is not None)
         self.trainer = Trainer(self, weights)
@@ -141,6 +140,13 @@ class Model:
         """Without its challenger and its past positions. The `changed` fields of the spec must shape no array."""
         spec = self.spec.model_copy(update=changed)
         return self.from_arrays(spec, self.plan.blueprint, self.task.classes, self.state.arrays(own=True))
+
+    def clone(self, name: str) -> Self:
+        """Without its held labels: they belong with pending predictions, and have their text in full."""
+        clone = self.copy(name=name)
+        if (held := clone.trainer.held) is not None:
+            held.follow(held)
+        return clone
 
     @property
     def spec(self) -> ModelSpec:
@@ -300,6 +306,9 @@ class Model:
 
         A fit's samples are not `scored`, and the challenger does not get them. Later epochs bring them `again`.
         """
+        return self.trainer.in_order(batch, lambda due: self._learn(due, scored, again))
+
+    def _learn(self, batch: Batch, scored: bool, again: bool) -> int:
         if not (self.challenger and scored):
             return self.trainer.learn(batch, Pass(scored, again))
         losses = np.full((len(batch), 2, LOSSES), np.nan)

@@ -96,6 +96,11 @@ def kept_records(model: Model, batch: Batch, predicted: Predicted) -> list[bytes
 
 def kept_scores(model: Model, batch: Batch, predicted: Predicted) -> Floats:
     """What `Batch.served` holds from `SCORES` on."""
+    # While the model is stored in an older format, the worker may be one that would take a place for a score.
+    if (held := model.trainer.held) is not None and not model.old_form:
+        # They count as pending at once, so that the next ones get later places before the store is asked again.
+        model.pending += len(batch)
+        return held.with_places(predicted.scores, model.pending - len(batch))
     if not (batch.layout or model.plan.columns.layout).time:
         return predicted.scores
     origins = [np.full(len(batch), np.inf)]

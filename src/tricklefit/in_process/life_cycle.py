@@ -103,8 +103,8 @@ def delete(host: Host, call: Call) -> None:
 def clone(host: Host, call: Call) -> Model:
     request = call.document(CloneRequest)
     if request.snapshot is None:
-        return host.current().copy(name=request.name)
-    return patches.from_checkpoint(_find(host, request.snapshot)[1]).copy(name=request.name)
+        return host.current().clone(request.name)
+    return patches.from_checkpoint(_find(host, request.snapshot)[1]).clone(request.name)
 
 
 def take_snapshot(host: Host, call: Call) -> Snapshot:

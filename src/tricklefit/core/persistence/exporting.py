@@ -33,6 +33,8 @@ class _Header(BaseModel):
 
 
 def export_model(model: Model) -> bytes:
+    if model.trainer.held is not None:
+        model = model.clone(model.spec.name)
     text = orjson.dumps({"format": _FORMAT, "version": STATE_VERSION} | header_of(model))
     arrays: dict[str, Any] = {_STATE + name: array for name, array in model.state.arrays(own=True).items()}
     if model.plan.linear:

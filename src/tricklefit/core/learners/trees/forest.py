@@ -149,7 +149,9 @@ class Forest(Learner):
             and not (facts[LEAVES:] % 1).any(),
             "a fact about the trees",
         )
-        require(facts[LEAVES] in 2 ** np.arange(1, DEPTH + 1) and 0 < facts[RATE] <= 1, "the shape of a tree")
+        require(
+            facts[LEAVES] in 2 ** np.arange(1, DEPTH + 1) and 0.01 < facts[RATE] <= 1, "the shape of a tree"
+        )
         require(self._base.size <= self._task.outputs and self._masks.size == count, "the number of trees")
         require(self._leaves.size == count * (outputs + 1) * facts[LEAVES], "the number of leaves")
         require(
