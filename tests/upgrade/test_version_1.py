@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from tests.core.streams import bits, reloaded
-from tricklefit.core import explaining, fitting, weights
+from tricklefit.core import explaining, fitting, predicting, weights
 from tricklefit.core.persistence import entries, exporting, patches, pending_rows
+from tricklefit.schema import PredictOptions
 
 with zipfile.ZipFile(Path(__file__).with_name("version_1.zip")) as archive:
     FILES = {name: archive.read(name) for name in archive.namelist()}
