@@ -31,7 +31,8 @@ def send_at_once(
     writable = not (cycle.disconnected or cycle.flow.write_paused)
     if not (writable and cycle.keep_alive and cycle.scope["method"] == "POST"):
         return False
-    cycle.transport.write(b"".join([STATUS_LINE[status], *map(_HEADER_LINE.__mod__, headers), b"\r\n", body]))
+    lines = [_HEADER_LINE % header for header in headers]
+    cycle.transport.write(b"".join([STATUS_LINE[status], *lines, b"\r\n", body]))
     cycle.response_started = cycle.response_complete = True
     cycle.waiting_for_100_continue = False
     cycle.message_event.set()

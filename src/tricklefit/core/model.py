@@ -247,10 +247,10 @@ class Model:
         scores, start, finite = np.empty((len(batch.numbers), self.task.outputs)), 0, True
         serving, scores[:] = self.terms()
         for chunk in self.chunks(batch):
-            rows = self.features.transform(chunk)
-            part = scores[start : (start := start + len(rows.raw))]
+            rows, part = self.features.transform(chunk), scores[start : start + len(chunk)]
             for learner, factor in serving:
                 finite &= learner.add_scores(rows, factor, part)
+            start += len(chunk)
         return scores, finite
 
     def scores(self, batch: Batch) -> Floats:

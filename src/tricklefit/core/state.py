@@ -40,9 +40,7 @@ class Buffer:
     def replace(self, array: NDArray[Any]) -> None:
         self.data = np.array(array, order="C")
         self.size = len(array)
-        self.row_bytes = (
-            array.nbytes // self.size if self.size else array.itemsize * math.prod(array.shape[1:])
-        )
+        self.row_bytes = array.itemsize * math.prod(array.shape[1:])
         self.marks = np.zeros(self.size // 8 + 1, np.uint8) if self.tracking == "mark" else _NO_MARKS
         self._saved_size: int | None = None
         self._saved = b""
@@ -67,7 +65,7 @@ class Buffer:
     def mark_saved(self) -> None:
         self._saved_size = self.size
         if self.tracking == "compare":
-            self._saved = self.data[: self.size].tobytes()
+            self._saved = self.used.tobytes()
         elif self.size and self.tracking == "mark":
             self.marks.fill(0)
 
