@@ -21,6 +21,7 @@ def served(model, batch):
     layout = model.plan.columns.layout
     answer = predicting.predict(model, batch, PredictOptions())
     kept = pending_rows.join({layout.revision: layout}, predicting.kept_records(model, batch, answer))
+    model.pending += len(batch)
     return replace(kept, targets=batch.targets, labels=batch.labels, weights=batch.weights), answer.fields
 
 

@@ -5,6 +5,7 @@ from tests.support.fake import fake_deployment, refusal
 from tests.support.waiting import wait_until
 from tricklefit import limits
 from tricklefit.store.pending import Labels
+from tricklefit_service.serving import predictor
 
 HOUR = {"wait_seconds": 3600}
 
@@ -124,3 +125,27 @@ def test_too_many_new_classes_in_one_request_fail_no_other_of_its_group(app):
         2,
         [{"id": ids[-1], "status": "accepted"}],
     )
+
+
+def test_only_kept_predictions_count_as_pending(app):
+    model = app.create(rule="linear", task="regression", features=1, late_labels=HOUR | {"default": 0})
+    model.learn({"x": [[1]] * 4, "y": [5] * 4})
+    body = {"x": [[1]] * 3, "id": ["a", "b", "c"]}
+    first = model.ok("predict", body)["y"]
+    assert model.get()["pending"] == 3
+    repeats = [model.ok("predict", body)["y"] for _ in range(3)]
+    assert repeats == [repeats[0]] * 3
+    assert repeats[0] < first
+
+
+def test_a_large_request_with_ids_is_answered_alike_throughout(app, monkeypatch):
+    monkeypatch.setattr(predictor, "_SLICE_NUMBERS", 500)
+    model = app.create(rule="linear", task="regression", features=1, late_labels=HOUR | {"default": 0})
+    model.learn({"x": [[1]] * 4, "y": [5] * 4})
+    ids = list(range(2000))
+    assert len(set(model.ok("predict", {"x": [[1]] * len(ids), "id": ids})["y"])) == 1
+
+    model.ok("labels", {"id": ids[1:], "y": [5] * len(ids[1:])}, wait=True)
+    assert model.get()["metrics"]["samples"] == 4
+    model.ok("labels", {"id": 0, "y": 5}, wait=True)
+    assert model.get()["metrics"]["samples"] == 2004

@@ -14,6 +14,7 @@ from tricklefit.core.persistence import entries
 from tricklefit.core.persistence.packing import NewerFormat
 from tricklefit.core.specs import plan_for
 from tricklefit.errors import Damaged, Invalid, Unavailable
+from tricklefit.replies import IdStatus
 from tricklefit.settings import Settings
 from tricklefit.store import revisions
 from tricklefit.store.grouping import Grouper
@@ -94,6 +95,15 @@ class CachedModel:
         if self._pending is None:
             raise Invalid('ids need a model created with "late_labels"', code="no_late_labels").at(field="id")
         return self._pending
+
+    async def keep(self, pending: Pending, ids: list[str], records: list[bytes]) -> list[IdStatus]:
+        """Those that are kept count as pending at once, so that the next predictions get later places in line."""
+        checked_at = self.checked_at
+        statuses = await pending.keep(ids, records)
+        # A refresh that began meanwhile may have counted them already.
+        if self.replica.model and self.checked_at == checked_at:
+            self.replica.model.pending += statuses.count("kept")
+        return statuses
 
     def append_row(self, row: Row) -> asyncio.Future[Receipt | None]:
         """Queues a one-row body with others. None if one of them is at fault, so that each must be read alone."""

@@ -61,7 +61,7 @@ async def reply_for(
     pending = cached.pending if parsed.ids else None
     lists, shared, records = await cached.read_in_thread(partial(_in_slices, call, parsed, options), lane)
     if pending and parsed.ids:
-        shared["id_status"] = await pending.keep(parsed.ids, records)
+        shared["id_status"] = await cached.keep(pending, parsed.ids, records)
     return SpooledReply(lists, shared)
 
 
@@ -103,7 +103,7 @@ async def fields_for(
         await cached.read_in_thread(predict, lane) if lane else predict(cached.model, cached.replica.position)
     )
     if pending and parsed.ids:
-        by_row["id_status"] = await pending.keep(parsed.ids, records)
+        by_row["id_status"] = await cached.keep(pending, parsed.ids, records)
     return by_row, shared
 
 
@@ -126,7 +126,7 @@ def _in_slices(
     records: list[bytes] = []
     for number, part in enumerate(batch.split(rows)):
         try:
-            by_row, kept = _predict(model, part, options, bool(parsed.ids))
+            by_row, kept = _predict(model, part, options, bool(parsed.ids), number * rows)
         except Invalid as error:
             if "row" not in error.where:
                 raise
@@ -155,6 +155,8 @@ def _check_size(parsed: Parsed, outputs: int, top_k: int, explained: int | None)
             raise TooLarge(f"{what} is at most {most}: send smaller batches")
 
 
-def _predict(model: Model, batch: Batch, options: PredictOptions, keep: bool) -> tuple[Fields, list[bytes]]:
+def _predict(
+    model: Model, batch: Batch, options: PredictOptions, keep: bool, first_row: int = 0
+) -> tuple[Fields, list[bytes]]:
     predicted = predicting.predict(model, batch, options)
-    return predicted.fields, predicting.kept_records(model, batch, predicted) if keep else []
+    return predicted.fields, predicting.kept_records(model, batch, predicted, first_row) if keep else []

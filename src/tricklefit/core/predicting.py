@@ -89,18 +89,17 @@ def shared_fields(model: Model, position: int, parsed: Parsed, options: PredictO
     return shared
 
 
-def kept_records(model: Model, batch: Batch, predicted: Predicted) -> list[bytes]:
-    """What each row keeps until its label comes."""
-    return pending_rows.records(batch, predicted.chosen, model.lineage, kept_scores(model, batch, predicted))
+def kept_records(model: Model, batch: Batch, predicted: Predicted, first_row: int = 0) -> list[bytes]:
+    """What each row keeps until its label comes. A slice of a request starts at `first_row`."""
+    scores = kept_scores(model, batch, predicted, first_row)
+    return pending_rows.records(batch, predicted.chosen, model.lineage, scores)
 
 
-def kept_scores(model: Model, batch: Batch, predicted: Predicted) -> Floats:
+def kept_scores(model: Model, batch: Batch, predicted: Predicted, first_row: int = 0) -> Floats:
     """What `Batch.served` holds from `SCORES` on."""
     # While the model is stored in an older format, the worker may be one that would take a place for a score.
     if (held := model.trainer.held) is not None and not model.old_form:
-        # They count as pending at once, so that the next ones get later places before the store is asked again.
-        model.pending += len(batch)
-        return held.with_places(predicted.scores, model.pending - len(batch))
+        return held.with_places(predicted.scores, model.pending + first_row)
     if not (batch.layout or model.plan.columns.layout).time:
         return predicted.scores
     origins = [np.full(len(batch), np.inf)]
