@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.core.streams import Stream, batch_for, bits, linear, new_model, predicted, reloaded
+from tricklefit.batch import SCORES
 from tricklefit.core import held_labels, predicting
 from tricklefit.core.changes import applying
 from tricklefit.core.persistence import exporting, patches, pending_rows
@@ -140,3 +141,30 @@ def test_an_export_has_no_text_of_a_held_label():
     exported = exporting.export_model(model)
     assert b"hunter" not in exported
     assert (len(exporting.import_model(exported, "m").trainer.held), len(model.trainer.held)) == (0, 2)
+
+
+def test_a_place_that_no_prediction_kept_holds_up_no_later_label():
+    numbers, labels = linear("regression", 100)
+    model = new_model(4, task="regression", rule="linear", late_labels=LATE)
+    first, second = batch_for(model, numbers, labels).split(50)
+    # The id of this request's row 1 was a repeat, so the next request starts at a place that is taken.
+    kept = served(model, first)[0].take(np.delete(np.arange(50), 1))
+    model.pending -= 1
+    later, _ = served(model, second)
+    model.learn(kept)
+    model.learn(later)
+    assert (model.trainer.samples, len(model.trainer.held)) == (99, 0)
+
+
+def test_shared_and_far_places_give_the_same_bits_however_they_are_batched():
+    numbers, labels = linear("binary", 400)
+    whole, parts = (new_model(4, task="binary", rule="linear", late_labels=LATE) for _ in range(2))
+    batch, _ = served(whole, batch_for(whole, numbers, labels))
+    batch.served = batch.served.copy()
+    batch.served[:, SCORES + 1] += np.random.default_rng(0).integers(60, size=400)
+    batch.served[::50, SCORES + 1] = 1e15
+    whole.learn(batch)
+    for part in batch.split(3):
+        parts.learn(part)
+    assert 0 < len(whole.trainer.held) < labels.sum()
+    assert bits(reloaded(parts)) == bits(whole)

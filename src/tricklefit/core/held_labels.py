@@ -3,6 +3,9 @@
 A click comes at once, and a view without one only when its wait is over. Learned as they come, a new advert would
 seem to be clicked every time. So each prediction notes its place in line, and a label other than the default is held
 until the model has learned as many late labels as stood before it.
+
+Places are not exact. Two processes may give out the same one, and a prediction that is not kept leaves a gap, which the
+ones after it make up for by sharing a place. So a label whose place is taken gets the nearest free one before it.
 """
 
 from collections.abc import Callable
@@ -27,6 +30,8 @@ PLACE, TARGET, WEIGHT, SERVED = range(4)
 _HAS_PLACE = np.inf
 # Rows that were passed on are cleared away at fixed counts, so that batching makes no difference.
 _CLEAR_EVERY = 1024
+# No label waits for more than so many others: twice the usual cap on pending predictions. Each place takes a byte.
+_FARTHEST = 1 << 22
 
 Places = NDArray[np.intp]
 
@@ -97,16 +102,20 @@ class HeldLabels:
     ) -> int:
         stored, passed = self._rows.size, int(self._counts.data[PASSED_ON])
         # Rows are numbered through the stored ones and then the batch.
-        line, order, kept = self._within_reach(len(batch)), [], []
+        line, order, kept = self._within_reach(len(batch)), [], dict[int, int]()
         room = self._budget - sum(buffer.size * buffer.row_bytes for buffer in self._buffers)
         sizes, new_classes = self._sizes(batch).tolist(), self._new_classes(batch)
         may_wait = counting & ~self._is_default(batch)
-        for row, place in enumerate(np.where(may_wait, places, 0).tolist()):
+        start, taken = passed, self._taken(places.max(), len(batch))
+        for row, wanted in enumerate(np.where(may_wait, places, 0).tolist()):
+            place = min(int(wanted), passed + _FARTHEST)
+            if place > passed:
+                place = start + taken.rfind(0, 0, place - start + 1)
             # A class's first label shows that there is such a class, and so cannot wait.
             is_first = bool(new_classes) and may_wait[row] and self._is_first(batch, row, new_classes)
             if place > passed and sizes[row] <= room and not is_first:
                 heappush(line, (place, stored + row))
-                kept.append(row)
+                kept[row], taken[place - start] = place, 1
                 room -= sizes[row]
                 continue
             order.append(stored + row)
@@ -117,8 +126,16 @@ class HeldLabels:
         result = learn(self._in_order(batch, np.array(order))) if order else 0
         self._counts.data += len(batch), len(order)
         if kept:
-            self._store(batch.take(np.array(kept)), places[kept])
+            self._store(batch.take(np.array(list(kept))), np.array(list(kept.values()), np.float64))
         return result
+
+    def _taken(self, last: float, arriving: int) -> bytearray:
+        """For each place from PASSED_ON to `last`, whether a held row has it. `rfind` searches this very quickly."""
+        passed = self._counts.data[PASSED_ON]
+        taken = bytearray(int(np.clip(last - passed, 0, _FARTHEST + len(self) + arriving)) + 1)
+        ahead = self._rows.used[:, PLACE] - passed
+        np.frombuffer(taken, np.uint8)[ahead[(ahead > 0) & (ahead < len(taken))].astype(np.intp)] = 1
+        return taken
 
     def _within_reach(self, arriving: int) -> list[tuple[float, int]]:
         """The places and numbers of the held rows whose turn so many more labels might bring, in order."""
