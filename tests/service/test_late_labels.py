@@ -149,3 +149,12 @@ def test_a_large_request_with_ids_is_answered_alike_throughout(app, monkeypatch)
     assert model.get()["metrics"]["samples"] == 4
     model.ok("labels", {"id": 0, "y": 5}, wait=True)
     assert model.get()["metrics"]["samples"] == 2004
+
+
+def test_a_fit_takes_no_notice_of_pending_predictions(app):
+    spec = {"rule": "linear", "task": "regression", "features": 1, "late_labels": HOUR | {"default": 0}}
+    quiet, busy = app.create("quiet", **spec), app.create("busy", **spec)
+    busy.ok("predict", {"x": [[1]] * 200, "id": list(range(200))})
+    body = {"x": [[1], [2], [3], [4]], "y": [2, 4, 6, 8]}
+    results = [model.ok("fit", body, wait=True) | {"poll": None} for model in (busy, quiet)]
+    assert results[0] == results[1]

@@ -69,7 +69,8 @@ class Replica:
         if stored:
             await self._apply(stored, anew)
             self.advance(record.version, stored)
-        if self.model:
+        # A worker's copy does without: the count would change when a fit stops, and what it reports.
+        if self.model and self._serving:
             self.model.pending = record.pending
 
     async def _apply(self, stored: list[StoredPatch], anew: bool) -> None:
