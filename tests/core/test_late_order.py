@@ -168,3 +168,20 @@ def test_shared_and_far_places_give_the_same_bits_however_they_are_batched():
         parts.learn(part)
     assert 0 < len(whole.trainer.held) < labels.sum()
     assert bits(reloaded(parts)) == bits(whole)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_a_promoted_challenger_is_not_drawn_to_the_default(task):
+    numbers, labels = linear(task, 3000)
+    classes = [0, 1] if task == "binary" else None
+    rule = "rls" if task == "regression" else "logistic"
+    plain = new_model(4, task=task, rule="linear", classes=classes, late_labels=LATE)
+    model = applying.challenged(
+        new_model(4, task=task, rule=rule, classes=classes, late_labels=LATE), plain.spec
+    )
+    for one in (model, plain):
+        one.learn(batch_for(one, numbers, labels))
+    model = reloaded(applying.promoted(model, 1))
+    model.pending = plain.pending = 500
+    rows = batch_for(plain, numbers[:50])
+    assert model.scores(rows) == pytest.approx(plain.scores(rows), abs=0.05)

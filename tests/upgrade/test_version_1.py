@@ -85,3 +85,11 @@ def test_a_prediction_keeps_only_scores_while_an_old_worker_may_learn_it(stored)
     answer = predicting.predict(model, rows, PredictOptions())
     assert predicting.kept_scores(model, rows, answer).shape == (len(rows), 1)
     assert predicting.kept_scores(reloaded(model), rows, answer).shape == (len(rows), 3)
+
+
+@pytest.mark.parametrize("stored", [case for case in CASES if case.endswith("-late")], indirect=True)
+def test_pending_predictions_do_not_outweigh_what_the_release_learned(stored):
+    model, rows = reloaded(opened(stored)), stored["rows"]
+    scores = model.scores(rows)
+    model.pending = 20
+    assert np.abs(model.scores(rows) - scores).mean() < 0.2 * scores.std()

@@ -1,16 +1,14 @@
 """Commands that make one model of another. Each returns a new model, and may use up the old one."""
 
-from collections.abc import Callable, Generator, Iterable
 from dataclasses import replace
 from itertools import count
-from typing import Any
 
-from tricklefit.batch import Batch
 from tricklefit.core import fitting
 from tricklefit.core.changes import revising
 from tricklefit.core.changes.reshaping import reshaped_arrays
 from tricklefit.core.learners.linear.params import GaussianParams
 from tricklefit.core.learners.protocol import Candidate
+from tricklefit.core.metrics.tally import TARGET
 from tricklefit.core.model import Model
 from tricklefit.core.persistence import patches
 from tricklefit.core.persistence.entries import Fit, Restore
@@ -79,6 +77,11 @@ def promoted(model: Model, position: int) -> Model:
         raise revising.no_challenger()
     result = _in_place_of(model.challenger.model, model.spec)
     result.lineage, result.restores = position, model.restores
+    late, early_rate = result.spec.late_labels, result.ensemble and result.ensemble.early_rate
+    if early_rate and late and late.default is not None:
+        # A challenger gets its samples from its model, past the step that counts their labels.
+        support, latest = result.state.arrays()["metrics.support"], result.scoreboard.latest_rows()[:, TARGET]
+        early_rate.take_over(result.scoreboard.samples, support, latest, late.default)
     return _with_held_labels(result, model)
 
 
@@ -119,9 +122,7 @@ def mark_restore(model: Model, restore: Restore, position: int) -> None:
     model.lineage, model.restores = position, [*model.restores, mark][-_MOST_MARKS:]
 
 
-def fit_both(
-    model: Model, job: Fit, slices: Callable[[Batch], Iterable[Batch]]
-) -> Generator[None, None, dict[str, Any]]:
+def fit_both(model: Model, job: Fit, slices: fitting.Slices) -> fitting.Steps:
     """`fitting.fit` for the model and its challenger, each with the epochs that its own rule takes."""
     if model.challenger:
         yield from fitting.fit(model.challenger.model, replace(job, trace=False), slices)

@@ -6,6 +6,7 @@ from tricklefit.batch import Floats
 from tricklefit.core.ensemble.stacking import LARGEST_ERROR
 from tricklefit.core.state import State, require, within
 from tricklefit.core.tasks import BINARY, REGRESSION, Task
+from tricklefit.values import Label
 
 # For values, the weight of the defaults, that of the other labels, and how far beyond the default they are in sum.
 DEFAULTS, OTHERS, EXCESS = range(3)
@@ -29,6 +30,19 @@ class EarlyRate:
             classes = targets.clip(0).astype(np.intp)
             self._totals.grow(max(self._totals.size, int(classes.max()) + 1))
             np.add.at(self._totals.data, classes, weights)
+
+    def take_over(self, samples: int, support: Floats, latest: Floats, default: Label) -> None:
+        """For samples that were learned without being counted. Pending predictions would outweigh them all.
+
+        The metrics tell their labels: `support` has each class's count, and `latest` the recent values.
+        """
+        if not len(latest):
+            self._totals.data[:EXCESS] += samples / 2
+        elif self._task.kind == REGRESSION:
+            self.count(latest, np.full(len(latest), samples / len(latest)), float(default))
+        else:
+            self._totals.grow(max(self._totals.size, len(support)))
+            self._totals.data[: len(support)] += support * (samples / max(support.sum(), 1))
 
     def estimate(self, learned: int, pending: float, default: float, unit: float) -> tuple[float, Floats]:
         """How far the learners are to be trusted, and the scores that count each pending prediction as a default.

@@ -78,6 +78,8 @@ def _upgrade_blend(spec: ModelSpec, inputs: Header, classes: list[Any], arrays: 
         errors=errors,
         labels=_known_labels(arrays) if blank.regression else np.zeros(1),
     )
+    if blank.ensemble.early_rate and spec.late_labels and (default := spec.late_labels.default) is not None:
+        blank.ensemble.early_rate.take_over(samples, support, arrays["metrics.recent"][:, 0], default)
     arrays |= {name: array for name, array in blank.state.arrays().items() if name not in arrays}
     if blank.regression:
         arrays["noise.runs"] = np.zeros((len(arrays["vocabulary.keys"]), 2), np.int32)
