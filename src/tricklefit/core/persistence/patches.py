@@ -78,12 +78,16 @@ def open_model(version: int, header: dict[str, Any], arrays: Arrays) -> Model:
 
 
 def from_checkpoint(packed: bytes) -> Model:
+    return open_model(*_checkpoint_parts(packed))
+
+
+def _checkpoint_parts(packed: bytes) -> tuple[int, dict[str, Any], Arrays]:
     version, header, arrays = unpack(packed, STATE_VERSION)
     if "deflated" in arrays:
         version, header, arrays = unpack(zlib.decompress(arrays["deflated"].data), STATE_VERSION)
     if "spec" not in header:
         raise Damaged("the stored state does not start with a checkpoint")
-    return open_model(version, header, arrays)
+    return version, header, arrays
 
 
 def load(packed: Sequence[bytes], earlier: Model | None = None) -> Model:
@@ -92,14 +96,18 @@ def load(packed: Sequence[bytes], earlier: Model | None = None) -> Model:
     Building a model takes several times as long as filling it. So an `earlier` one is filled in place and returned,
     where only what it has learned differs.
     """
-    if earlier and not earlier.old_form:
-        version, header, arrays = unpack(packed[0], STATE_VERSION)
-        if version == STATE_VERSION and orjson.dumps(header) == orjson.dumps(_checkpoint_header(earlier)):
-            patches = _unpacked(packed[1:])
-            earlier.state.load(arrays)
-            earlier.refresh_indexes(anew=True)
-            return _patched(earlier, patches)
-    return apply_patches(from_checkpoint(packed[0]), packed[1:])
+    version, header, arrays = _checkpoint_parts(packed[0])
+    if (
+        earlier
+        and not earlier.old_form
+        and version == STATE_VERSION
+        and orjson.dumps(header) == orjson.dumps(_checkpoint_header(earlier))
+    ):
+        patches = _unpacked(packed[1:])
+        earlier.state.load(arrays)
+        earlier.refresh_indexes(anew=True)
+        return _patched(earlier, patches)
+    return apply_patches(open_model(version, header, arrays), packed[1:])
 
 
 class Changes:
