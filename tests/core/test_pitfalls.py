@@ -10,7 +10,7 @@ import pytest
 from tests.core.streams import Stream, batch_for, bits, linear, new_model, predicted, taught
 from tricklefit.core import fitting
 from tricklefit.core.learners.linear import table
-from tricklefit.core.persistence import entries, patches
+from tricklefit.core.persistence import entries, exporting, patches
 from tricklefit.core.weights import dense_weights, weights_page
 from tricklefit.errors import Invalid
 
@@ -37,6 +37,19 @@ def test_a_score_that_overflows_is_refused_by_row():
     model = taught(np.array([[10.0]]), [1], rule="perceptron")
     with pytest.raises(Invalid, match="row 1"):
         predicted(model, [[1], [1e308]])
+
+
+def test_an_explanation_that_overflows_is_refused_by_row():
+    model = new_model({"x": "number", "shop": "category"}, task="regression", rule="linear", per="shop")
+    numbers = np.random.default_rng(0).normal(size=(300, 1))
+    model.learn(batch_for(model, numbers, numbers[:, 0], [["north"]] * 300))
+    model.state.arrays()["steady.dense"][0, 0, 0] = 1e308
+    model = exporting.import_model(exporting.export_model(model), "m")
+    rows = [[0], [30]], [["north"]] * 2
+    assert np.isfinite(predicted(model, *rows)["y"]).all()
+    with pytest.raises(Invalid, match="row 1") as refused:
+        predicted(model, *rows, explain=True)
+    assert refused.value.code == "overflow"
 
 
 def test_spellings_of_a_label_are_one_class():

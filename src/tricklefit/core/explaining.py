@@ -1,5 +1,6 @@
 """Why a row got its score, in the user's own names."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -11,6 +12,7 @@ from tricklefit.core import categories, importance
 from tricklefit.core.features import encoding
 from tricklefit.core.features.vocabulary import Vocabulary
 from tricklefit.core.model import Model
+from tricklefit.errors import Invalid
 from tricklefit.replies import InputImportance
 
 _ROWS_AT_ONCE = 256
@@ -34,9 +36,22 @@ def explain(model: Model, batch: Batch, outputs: NDArray[np.intp]) -> list[dict[
     if not model.outputs:
         return [{"bias": 0.0, "inputs": [], "contributions": {}} for _ in range(len(batch))]
     explanations: list[dict[str, Any]] = []
-    for chunk in batch.split(_ROWS_AT_ONCE):
-        explanations += _explain_chunk(model, chunk, outputs[len(explanations) :][: len(chunk)])
+    with np.errstate(all="ignore"):
+        for chunk in batch.split(_ROWS_AT_ONCE):
+            explanations += _explain_chunk(model, chunk, outputs[len(explanations) :][: len(chunk)])
+    for row, explanation in enumerate(explanations):
+        # The parts of a score can overflow even though their sum does not.
+        if not _is_finite(explanation):
+            detail = "the values are too large: a part of the score overflows"
+            raise Invalid(detail, code="overflow").at(row=row, field="x")
     return explanations
+
+
+def _is_finite(explanation: dict[str, Any]) -> bool:
+    parts = [explanation["bias"], *explanation["contributions"].values()]
+    for one in explanation["inputs"]:
+        parts += [one["part"], *one.get("words", {}).values()]
+    return all(map(math.isfinite, parts))
 
 
 def _explain_chunk(model: Model, batch: Batch, outputs: NDArray[np.intp]) -> list[dict[str, Any]]:
@@ -88,7 +103,7 @@ def _explain_chunk(model: Model, batch: Batch, outputs: NDArray[np.intp]) -> lis
 
 
 def _usual_numbers(model: Model) -> dict[str, dict[str, float]]:
-    """A time's part holds what its history adds, so no one value is its origin."""
+    """The value at which each number adds nothing. The `time` has none, since its part includes the history's."""
     scaler, types = model.features.scaler, model.plan.columns.types
     centres = zip(model.features.calendar.names, scaler.centres.tolist(), strict=True) if scaler else ()
     return {
