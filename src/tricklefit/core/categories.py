@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tricklefit.batch import Batch
 from tricklefit.core.model import Model
 from tricklefit.core.panel.keys import NO_KEY
-from tricklefit.errors import Invalid, shown
+from tricklefit.errors import Invalid, NotFound, shown
 
 
 def known_values(model: Model, feature: str, search: str, limit: int) -> tuple[list[str], int]:
@@ -22,6 +22,21 @@ def known_values(model: Model, feature: str, search: str, limit: int) -> tuple[l
     numbers, wanted = np.flatnonzero(owners == vocabulary.inputs.index(feature)), search.casefold()
     values = (vocabulary.spelling(int(number))[1][0] for number in numbers)
     return list(islice((value for value in values if wanted in value.casefold()), limit)), len(numbers)
+
+
+def key_number(model: Model, key: str) -> int:
+    """For a value of the model's `per`."""
+    if model.panel is None or model.panel.keys.vocabulary is None:
+        raise no_keys()
+    cell = np.frombuffer(model.plan.columns.category(key), np.uint8)
+    row = Batch(np.empty((1, 0)), np.array([[len(cell)]], np.int32), cell)
+    if (number := int(model.panel.keys.numbers(row, grow=False)[0])) == NO_KEY:
+        raise NotFound(f"the model holds no key {shown(key)}", code="key_not_found")
+    return number
+
+
+def no_keys() -> Invalid:
+    return Invalid('only a model created with "per" has keys', code="no_keys")
 
 
 def unknown_values(model: Model, batch: Batch) -> NDArray[np.bool_]:

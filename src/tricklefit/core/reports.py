@@ -4,13 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from tricklefit.batch import Batch
-from tricklefit.core import explaining, weights
+from tricklefit.core import categories, explaining, weights
 from tricklefit.core.learners.linear import table
 from tricklefit.core.metrics import comparison
 from tricklefit.core.model import Model
-from tricklefit.core.panel.keys import NO_KEY
-from tricklefit.errors import Invalid, NotFound, shown
 from tricklefit.replies import (
     Candidate,
     ChallengerReport,
@@ -87,16 +84,10 @@ def key_metrics(model: Model, key: str | None, limit: int, position: int) -> Key
     """Those of one key, or else of the keys that do worst."""
     panel = model.panel
     if panel is None or (vocabulary := panel.keys.vocabulary) is None:
-        raise Invalid('only a model created with "per" has keys', code="no_keys")
-    if key is None:
-        numbers = panel.keys.worst(limit)
-    else:
-        cell = np.frombuffer(model.plan.columns.category(key), np.uint8)
-        numbers = panel.keys.numbers(
-            Batch(np.empty((1, 0)), np.array([[len(cell)]], np.int32), cell), grow=False
-        )
-        if numbers[0] == NO_KEY:
-            raise NotFound(f"the model holds no key {shown(key)}", code="key_not_found")
+        raise categories.no_keys()
+    numbers = (
+        panel.keys.worst(limit) if key is None else np.array([categories.key_number(model, key)], np.int32)
+    )
     keys = []
     for number in numbers.tolist():
         samples, loss = panel.keys.scores_of(number)
@@ -135,7 +126,8 @@ def challenger(model: Model) -> ChallengerReport | None:
         next_sample, cautious = comparison.BRIER, comparison.BRIER_AHEAD
         briers = losses[:, cautious if ahead else next_sample]
         figures += f", Brier score {briers[1]:.4g} against {briers[0]:.4g}"
-    # Both must agree. One sample ahead, copying the last label pays; further ahead, a young model's short rounds do.
+    # Both scores must name the same winner. One sample ahead favours a model that copies the last label,
+    # and the start of a round favours a young model, whose rounds are short.
     winner = better[next_sample] if better[next_sample] == better[cautious] else None
     leader = model if winner == "model" else other
     if winner and not leader.ensemble and leader.scoreboard.labels_repeat:

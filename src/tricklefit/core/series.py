@@ -1,12 +1,9 @@
 """The recent labels that a model with `time` forecasts from."""
 
-import numpy as np
-
-from tricklefit.batch import Batch
+from tricklefit.core import categories
 from tricklefit.core.model import Model
 from tricklefit.core.panel.history import LABEL, TIME
-from tricklefit.core.panel.keys import NO_KEY
-from tricklefit.errors import Invalid, NotFound, shown
+from tricklefit.errors import Invalid
 from tricklefit.replies.explanations import Series
 
 
@@ -15,14 +12,7 @@ def latest_labels(model: Model, key: str | None, limit: int, position: int) -> S
     panel = model.panel
     if not (panel and panel.forecaster and model.regression):
         raise Invalid('only a regression model created with "time" has a series', code="no_series")
-    vocabulary, number = panel.keys.vocabulary, 0
-    if key is not None:
-        if vocabulary is None:
-            raise Invalid('only a model created with "per" has keys', code="no_keys")
-        cell = np.frombuffer(model.plan.columns.category(key), np.uint8)
-        row = Batch(np.empty((1, 0)), np.array([[len(cell)]], np.int32), cell)
-        if (number := int(panel.keys.numbers(row, grow=False)[0])) == NO_KEY:
-            raise NotFound(f"the model holds no key {shown(key)}", code="key_not_found")
+    vocabulary, number = panel.keys.vocabulary, 0 if key is None else categories.key_number(model, key)
     if not len(panel.keys):
         return Series(times=[], labels=[], position=position)
     rows = panel.forecaster.history.rows_of(number)[-limit:]
