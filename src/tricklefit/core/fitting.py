@@ -93,13 +93,17 @@ def _result(model: Model, converged: bool, epochs: int, skipped: int) -> dict[st
     return result | ({"classes": model.classes} if model.multiclass else {})
 
 
-def fit_at_once(model: Model, job: Fit) -> dict[str, Any]:
-    steps = fit(model, job)
+def to_the_end(steps: Steps) -> dict[str, Any]:
+    """Takes all the steps of a fit without a pause, and returns its result."""
     try:
         while True:
             next(steps)
     except StopIteration as end:
         return dict(end.value)
+
+
+def fit_at_once(model: Model, job: Fit) -> dict[str, Any]:
+    return to_the_end(fit(model, job))
 
 
 def _no_updates(model: Model) -> Callable[[], bool]:

@@ -8,6 +8,7 @@ import xxhash
 
 from tricklefit import limits
 from tricklefit.batch import Batch
+from tricklefit.core import fitting
 from tricklefit.core.changes import applying
 from tricklefit.core.persistence import patches
 from tricklefit.core.persistence.entries import Fit
@@ -99,17 +100,14 @@ def fit(host: Host, call: Call) -> Fields:
     job = Fit(parsed.batch, options.max_epochs, options.tolerance, options.trace)
     # Pending predictions change what is served, but not a fit's account of its own rows.
     before, model.pending = patches.checkpoint(model), 0
-    steps = applying.fit_both(model, job, lambda batch: [batch])
     try:
-        while True:
-            next(steps)
-    except StopIteration as end:
-        host.tail += 1
-        result: Fields = end.value | {"position": host.tail}
+        result = fitting.to_the_end(applying.fit_both(model, job, lambda batch: [batch]))
     except BaseException:
         # Ctrl-C calls a fit off, as it does with a service.
         host.model, host.classes = patches.from_checkpoint(before), classes
         raise
+    host.tail += 1
+    result["position"] = host.tail
     host.fits = dict([*host.fits.items(), (host.tail, result)][-limits.FIT_RESULTS :])
     return result | body_notes(parsed)
 
