@@ -8,7 +8,7 @@ from tricklefit.batch import NO_CHARS, Batch
 from tricklefit.core import fitting, predicting
 from tricklefit.core.model import Model
 
-# The rows are first all right with the boundary still touching one, so training goes on to this log loss.
+# When every row is first classified right, the boundary still touches one. So training goes on to this log loss.
 _SURE_LOSS = 0.1
 
 

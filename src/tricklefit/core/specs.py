@@ -226,7 +226,7 @@ def plan_for(spec: ModelSpec, stored: Blueprint | None = None, *, revision: int 
     blueprint = stored._replace(learners=stored.learners if rule.candidates else own) if stored else today
     # From the spec alone, since a process that only queues samples never loads the stored model.
     room = min(_classes_that_fit(spec, columns, today, rule.blended), rule.most_classes or limits.CLASSES)
-    needed = len(spec.classes or "ab") if task == "multiclass" else 1
+    needed = (len(spec.classes or ()) or 2) if task == "multiclass" else 1
     budgets = _budgets(spec, columns, blueprint, rule.blended)
     return Plan(spec, task, rule, params, columns, blueprint, budgets, max(room, needed), room >= needed)
 

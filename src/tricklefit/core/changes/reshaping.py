@@ -22,7 +22,7 @@ Places = NDArray[np.intp]
 
 
 def reshaped_arrays(old: Model, blank: Model) -> Arrays:
-    """`blank` is an untrained model with the new features. `old` loses what that has no place or room for."""
+    """`blank` is an untrained model with the new features. `old` is trimmed in place to what fits those."""
     (old_dense, old_sparse), (new_dense, new_sparse) = _identities(old), _identities(blank)
     dense, sparse = places_in(old_dense, new_dense), places_in(old_sparse, new_sparse)
     vocabulary, width = old.features.vocabulary, old.features.width

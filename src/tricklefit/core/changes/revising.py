@@ -11,8 +11,9 @@ from tricklefit.errors import Conflict, Invalid, from_validation, shown
 from tricklefit.schema import ModelChange, ModelSpec
 from tricklefit.values import Label
 
-# A challenger learns from the rows as they were read for its model, so it has no say in these.
+# The fields that let callers go on sending what an earlier revision took.
 FOR_CALLERS = ("former_features", "renamed_classes", "retired_classes")
+# A challenger learns from the rows as they were read for its model, so it has no say in these.
 _SHARED_FIELDS = (
     "name",
     "task",
