@@ -11,9 +11,10 @@ from statistics import fmean, geometric_mean
 import numpy as np
 import pandas as pd
 
-from benchmarks import streams
+from benchmarks import series, streams
 from benchmarks.forecasters import Problem, Tricklefit, batch_of
 from benchmarks.quality import print_header, print_row
+from tricklefit.batch import Batch
 from tricklefit.core import predicting
 from tricklefit.core.model import Model
 from tricklefit.core.persistence import pending_rows
@@ -96,6 +97,36 @@ def units() -> None:
         print_row(*case, *(f"{geometric_mean(column):.2f}" for column in np.transpose(own)))
 
 
+def _forecast_errors(model: Model, rows: Batch, ahead: int) -> np.ndarray:
+    """In the second and third block after a change, the next four, and the rest."""
+    errors = []
+    for block in rows.split(ahead):
+        errors.append(
+            np.abs(predicting.predict(model, block, PredictOptions()).chosen - block.targets).mean()
+        )
+        model.learn(block)
+    return np.array([fmean(errors[1:3]), fmean(errors[3:7]), fmean(errors[7:])])
+
+
+def units_in_time() -> None:
+    ratios: dict[tuple[float, float], list[np.ndarray]] = {}
+    for kind in series.HELD_OUT.values():
+        values = kind.load(None)
+        model = Model(ModelSpec(name="m", task="regression", features={"at": "datetime"}, time="at"))
+        rows = batch_of(model, pd.DataFrame({"at": values.index.as_unit("s").astype("int64")}), values)
+        after = min(28, len(rows) // 2 // kind.ahead) * kind.ahead
+        earlier, later = rows.cut([len(rows) - after])
+        model.learn(earlier)
+        usual = _forecast_errors(model.copy(), later, kind.ahead)
+        for factor, offset in ((0.1, 0), (0.45, 0), (2.2, 0), (1000, 0), (1.8, 32)):
+            changed = replace(later, targets=factor * later.targets + offset)
+            errors = _forecast_errors(model.copy(), changed, kind.ahead)
+            ratios.setdefault((factor, offset), []).append(errors / factor / usual)
+    print_header("Times", "Plus", "Blocks 2 and 3", "4 to 7", "8 to 28")
+    for case, own in ratios.items():
+        print_row(*case, *(f"{geometric_mean(one):.2f} ({max(one):.1f})" for one in np.transpose(own)))
+
+
 def sorted_tables() -> None:
     print_header("Table", "Sorted by its label", "Coverage")
     for name in ("airfare", "nlswork", "Chem97", "k401ksubs", "flchain", "Yogurt", "Hawks"):
@@ -111,4 +142,5 @@ def sorted_tables() -> None:
 if __name__ == "__main__":
     late_labels()
     units()
+    units_in_time()
     sorted_tables()

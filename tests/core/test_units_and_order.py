@@ -87,5 +87,9 @@ def test_same_bits_however_they_are_batched_and_stored(case):
         parts.learn(part)
         patches.apply_patches(replica, [changes.patch()])
         changes.mark_saved()
-    assert whole.ensemble.in_label_order if case == "sorted" else whole.ensemble.memory.raw[:, 1].min() > 8
+    assert (
+        whole.ensemble.upsets.in_label_order
+        if case == "sorted"
+        else whole.ensemble.memory.raw[:, 1].min() > 8
+    )
     assert bits(replica) == bits(reloaded(parts)) == bits(whole)

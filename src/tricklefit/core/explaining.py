@@ -23,6 +23,7 @@ def importances(model: Model) -> list[InputImportance]:
     effects, names = model.effects(wholes=True), model.features.whole_inputs
     for name, size in model.panel.sizes().items() if model.panel else ():
         effects[names.index(name)] = np.hypot(effects[names.index(name)], size)
+    effects *= model.panel.usual_factor if model.panel else 1.0
     shares = effects / (effects.max(initial=0) or 1)
     shares /= shares.sum() or 1
     return [

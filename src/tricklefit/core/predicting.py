@@ -63,7 +63,8 @@ def predict(model: Model, batch: Batch, options: PredictOptions) -> Predicted:
     if options.top_k:
         fields["top"] = _top(model, scores, chances, options.top_k)
     if options.explain:
-        fields["explanation"] = _explanations(model, batch, model.task.best_outputs(chosen, by_output))
+        outputs = model.task.best_outputs(chosen, by_output) if model.multiclass else np.zeros(len(batch))
+        fields["explanation"] = _explanations(model, batch, outputs)
     if options.interval:
         fields["interval"] = uncertainty.intervals(model, batch, chosen, options.interval)
     return Predicted(fields, chosen, tempered, chances)
@@ -180,15 +181,13 @@ def _top(model: Model, scores: Floats, chances: Floats | None, count: int) -> li
     return top
 
 
-def _explanations(model: Model, batch: Batch, chosen: Floats) -> list[dict[str, Any]]:
+def _explanations(model: Model, batch: Batch, outputs: Floats) -> list[dict[str, Any]]:
     if (
         len(batch) > limits.EXPLAINED_ROWS
         or batch.numbers.size + batch.chars.size > limits.WEIGHTS_PAGE_NUMBERS
     ):
         raise TooLarge("too many rows or values to explain at once: send smaller batches")
-    return explain(
-        model, batch, chosen.astype(np.intp) if model.multiclass else np.zeros(len(batch), np.intp)
-    )
+    return explain(model, batch, outputs.astype(np.intp))
 
 
 def evaluation(model: Model, parsed: Parsed, position: int, *, rows: bool) -> dict[str, Any]:

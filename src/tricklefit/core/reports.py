@@ -76,7 +76,7 @@ def metrics_report(model: Model, position: int) -> MetricsReport:
 def metrics(model: Model, *, by_class: bool = False) -> Metrics:
     report = model.scoreboard.metrics(by_class=by_class)
     if model.panel and model.panel.forecaster:
-        report.by_distance = model.panel.forecaster.by_distance()
+        report.by_distance = model.panel.forecaster.by_distance(model.panel.usual_factor)
     return report
 
 
@@ -93,8 +93,9 @@ def key_metrics(model: Model, key: str | None, limit: int, position: int) -> Key
         samples, loss = panel.keys.scores_of(number)
         quality = {"mae": loss} if model.regression else {"accuracy": 1 - loss}
         keys.append(KeyScores(key=vocabulary.spelling(number)[1][0], samples=samples, **quality))
-    if model.regression and panel.effects:
-        for scores, noise in zip(keys, panel.effects.noises(numbers).tolist(), strict=True):
+    if panel.units and panel.effects:
+        noises = panel.effects.noises(numbers) * panel.units.of(numbers).factors
+        for scores, noise in zip(keys, noises.tolist(), strict=True):
             scores.noise = noise
     return KeyMetrics(keys=keys, total=len(vocabulary), dropped=vocabulary.dropped, position=position)
 

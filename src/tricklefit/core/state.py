@@ -62,6 +62,9 @@ class Buffer:
         self.grow(start + len(rows))
         self.data[start : self.size] = rows
 
+    def mark_rows(self, rows: NDArray[np.intp]) -> None:
+        np.bitwise_or.at(self.marks, rows >> 3, (1 << (rows & 7)).astype(np.uint8))
+
     def mark_saved(self) -> None:
         self._saved_size = self.size
         if self.tracking == "compare":

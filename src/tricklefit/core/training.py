@@ -140,10 +140,10 @@ class Trainer:
     def _learn_watching(self, batch: Batch, how: Pass) -> int:
         """Stops for a look wherever a column seems to have changed its unit."""
         skipped = 0
-        while self._ensemble and (rows := self._ensemble.rows_until_alarm(batch)):
+        while self._ensemble and (rows := self._ensemble.upsets.rows_until_alarm(batch)):
             head, batch = batch.cut([rows])
             skipped += self._learn_chunk(head, how)
-            if self._ensemble.follow_units():
+            if self._ensemble.upsets.follow_units():
                 self._model.forget_terms()
             if not len(batch):
                 return skipped
@@ -213,10 +213,11 @@ class Trainer:
         held = None
         if ensemble.intervals:
             values, spreads = (lesson.values, lesson.spreads) if lesson else (ahead.reshape(-1), None)
+            truths = lesson.labels if lesson else targets
             counted = lesson.telling.astype(np.float64) if lesson else np.ones(len(batch))
-            teaching = not ensemble.in_label_order
+            teaching = not ensemble.upsets.in_label_order
             held = ensemble.intervals.learn(
-                frozen_rows, values, targets, spreads, counted * teaching, teaching=teaching
+                frozen_rows, values, truths, spreads, counted * teaching, teaching=teaching
             )
         if lesson:
             ahead, next_sample = lesson.ahead, lesson.next_sample

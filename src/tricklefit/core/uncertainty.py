@@ -77,7 +77,9 @@ def _spreads(model: Model, batch: Batch, values: Floats) -> Floats:
         part = slice(start, start := start + len(chunk))
         if blended and model.top_layer:
             served = model.top_layer.serve(chunk)
-            spreads[part] = blended.spreads(served.frozen_rows, values[part], served.spreads)
+            assert served.conversion
+            own = blended.spreads(served.frozen_rows, served.conversion.back(values[part]), served.spreads)
+            spreads[part] = own * served.conversion.factors
         elif blended:
             rows = model.features.as_frozen(model.features.transform(chunk))
             spreads[part] = blended.spreads(rows, values[part], None)

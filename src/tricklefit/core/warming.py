@@ -50,6 +50,7 @@ def needed_by(plan: Plan) -> list[Kernel[..., Any]]:
         "metrics.tally.tally_odds": gives_odds,
         "odds.probabilities": gives_odds,
         "panel": plan.has_panel,
+        "panel.trials": plan.task == "regression",
         "panel.horizons": spec.time,
         "panel.origins": spec.time,
     }

@@ -9,14 +9,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tricklefit.batch import Batch, Floats
-from tricklefit.core.ensemble import forgetting, label_order, lookout, unit_change
+from tricklefit.batch import Floats
 from tricklefit.core.ensemble.blend import Blend
 from tricklefit.core.ensemble.bounds import Bounds
 from tricklefit.core.ensemble.candidates import labels_in_runs
-from tricklefit.core.ensemble.converting import convert
 from tricklefit.core.ensemble.early_rate import EarlyRate
 from tricklefit.core.ensemble.intervals import Intervals
+from tricklefit.core.ensemble.upsets import Upsets
 from tricklefit.core.ensemble.weighting import Weighting
 from tricklefit.core.features.memory import MOST_ROWS, RowMemory
 from tricklefit.core.features.stage import Rows
@@ -32,16 +31,11 @@ LONGEST_ROUND = 1000
 _ROUND_SHARE, _LINEAR_ROUND_SHARE = 1 / 16, 1 / 3
 # The first sample of the round, the first of the next, and the one from which inputs' effects are measured anew.
 START, END, MEASURE_AT = range(3)
-# As they were when the round began: the blend's usual error, the usual loss of those that replay rows, and 1 if the
-# rows came in the order of their labels.
-USUAL_ERROR, USUAL_LOSS, SORTED = range(3)
 
 # Beside other learners, those that replay rows wait for this many: they cost much and would learn little.
 _FEWEST_ROWS = 30
 # A learner with this share gets its full effort. One with none still gets some, so that it can come back.
 _FULL_SHARE, _LEAST_EFFORT = 0.2, 0.15
-# Forgetting is tried only after a round whose loss was this much worse than it might have been.
-_SUSPICIOUS = 1.25
 # Of a sorted table, one row in so many is kept from the learners to judge them by. More would cost accuracy.
 _WITHHELD_EVERY = 10
 _ROWS_AN_INPUT = 4096
@@ -53,8 +47,6 @@ class Ensemble:
     def __init__(self, setup: Setup, spec: ModelSpec, learners: Sequence[Learner], memory_bytes: int) -> None:
         state, self._task, self._features, self._learners = setup.state, setup.task, setup.features, learners
         width, sparse = setup.features.width, bool(setup.features.vocabulary.inputs)
-        self._setup, self._has_panel = setup, bool(spec.time or spec.per)
-        self._replaying = [learner for learner in learners if learner.rule.replays]
         names = [learner.name for learner in learners]
         self._corrections = [
             (place, names.index(one.corrects)) for place, one in enumerate(learners) if one.corrects
@@ -74,11 +66,10 @@ class Ensemble:
         most_rows = most_rows if any(one.replays for one in learners) else _LATEST_ROWS
         self.memory = RowMemory(state, width, sparse, memory_bytes, most_rows)
         self.remembers = memory_bytes > 0
-        # A panel keeps labels of its own, which a change of units would have to follow too.
-        follows_units = self._replaying and not self._has_panel and (setup.features.scaler or not width)
-        self._lookout = lookout.Lookout(state, width) if follows_units else None
+        self.upsets = Upsets(setup, spec, self, learners)
         self._clock = state.add("rounds.clock", np.array([0, self.round_end(0), 0], np.int64))
-        self._frozen = state.add("rounds.frozen", np.zeros(SORTED + 1))
+        self._usual_error = state.add("rounds.usual_error", np.zeros(1))
+        """The blend's, when the round began."""
 
     def round_end(self, start: int) -> int:
         share = _ROUND_SHARE if self.remembers else _LINEAR_ROUND_SHARE
@@ -95,9 +86,8 @@ class Ensemble:
         return int(self._clock.data[START]) + 1
 
     @property
-    def in_label_order(self) -> bool:
-        """The next rows are then no fair test: they favour whichever learner has forgotten the most."""
-        return bool(self._frozen.data[SORTED])
+    def rows_in_round(self) -> int:
+        return self.blend.samples - int(self._clock.data[START])
 
     def terms(self, pending: float = 0.0, default: float = 0.0) -> tuple[list[float], Floats]:
         """As `Blend.terms`, but for each learner's own scores: one that is corrected serves in that sum too.
@@ -117,7 +107,7 @@ class Ensemble:
         each = [labels] * len(self._learners)
         for correcting, corrected in self._corrections:
             # Until the other has begun to learn, its errors say nothing about those to come.
-            begun = self._clock.data[START] >= _FEWEST_ROWS and not self.in_label_order
+            begun = self._clock.data[START] >= _FEWEST_ROWS and not self.upsets.in_label_order
             each[correcting] = labels._replace(
                 targets=(labels.targets - frozen_scores[corrected, :, 0]) * begun
             )
@@ -156,7 +146,7 @@ class Ensemble:
             self._corrected(frozen_scores),
             targets,
             weights,
-            judging=not self.in_label_order,
+            judging=not self.upsets.in_label_order,
         )
         self.temper(rows.raw, next_sample)
         self.temper(rows.raw, ahead)
@@ -167,36 +157,31 @@ class Ensemble:
 
     def temper(self, raw: Floats, scores: Floats, shift: Floats | float = 0.0) -> None:
         """`shift` is what pending predictions have added to all scores."""
-        self.bounds.temper(raw, self.blend.centres + shift, self._frozen.data[USUAL_ERROR], scores)
+        self.bounds.temper(raw, self.blend.centres + shift, self._usual_error.data[0], scores)
 
     def end_round(self, measure_effects: Callable[[], Floats], *, last: bool = False) -> None:
-        clock, samples = self._clock.data, self.blend.samples
-        rows = samples - int(clock[START])
-        self.memory.trim(evenly=self.in_label_order)
+        clock, samples, rows = self._clock.data, self.blend.samples, self.rows_in_round
+        self.memory.trim(evenly=self.upsets.in_label_order)
         ended = Round(self.memory, rows, max(self.blend.age, 1), 1.0, np.random.default_rng(samples), last)
         ended = ended._replace(new_inputs=self._added_inputs_doubled(rows))
-        if self._replaying and not last:
-            self._follow_loss(ended)
-            ended = ended._replace(age=max(self.blend.age, 1))
-        if self._replaying and not self._has_panel:
-            self._frozen.data[SORTED] = label_order.is_sorted(self._setup, self._replaying[-1], self.memory)
+        self.upsets.review_round(ended)
+        ended = ended._replace(age=max(self.blend.age, 1))
         first = (len(self.memory) - samples) % _WITHHELD_EVERY
-        withheld = np.arange(first, len(self.memory) if self.in_label_order else 0, _WITHHELD_EVERY)
+        withheld = np.arange(first, len(self.memory) if self.upsets.in_label_order else 0, _WITHHELD_EVERY)
         with self.memory.withholding(withheld):
             self._teach_learners(ended)
         self._features.freeze()
         self.bounds.freeze()
         self.blend.freeze(rows)
-        self._frozen.data[USUAL_ERROR] = self.blend.usual_error
+        self._usual_error.data[0] = self.blend.usual_error
         if self.intervals:
             if samples >= clock[MEASURE_AT] or last:
                 self.intervals.set_effects(measure_effects())
                 clock[MEASURE_AT] = samples + min(samples // 2, 20 * LONGEST_ROUND)
             self.intervals.end_round(ended, self.blend.usual_error)
-        if self._lookout and len(self.memory) >= lookout.USUAL_ROWS and self._lookout.is_due(samples, rows):
-            self._lookout.freeze(self._with_units(slice(-lookout.USUAL_ROWS, None)), samples)
+        self.upsets.begin_round(rows)
         if len(withheld):
-            self._judge_anew(ended.random.permutation(withheld)[:LONGEST_ROUND])
+            self.judge_anew(ended.random.permutation(withheld)[:LONGEST_ROUND])
         clock[START], clock[END] = samples, self.round_end(samples)
 
     def _teach_learners(self, ended: Round) -> None:
@@ -207,61 +192,19 @@ class Ensemble:
             effort = min(max(share / _FULL_SHARE, _LEAST_EFFORT, 500 / ended.age), 1.0)
             learner.end_round(ended._replace(effort=0.0 if waiting and learner.rule.replays else effort))
 
-    def _judge_anew(self, chosen: NDArray[np.intp]) -> None:
+    def judge_anew(self, chosen: NDArray[np.intp]) -> None:
         """Fits the factors and the intervals to remembered rows that the frozen learners have not learned."""
         rows, scores = self.frozen_scores(self._features.rows_from(*self.memory.rows_at(chosen)))
         targets = self.memory.targets[chosen]
         self.blend.judge_anew(self._corrected(scores.copy()), targets, self.memory.weights[chosen])
-        self._frozen.data[USUAL_ERROR] = self.blend.usual_error
+        self._usual_error.data[0] = self.blend.usual_error
         if self.intervals:
             values = self.frozen_blend(rows, scores).reshape(-1)
             ended = Round(self.memory, 0, max(self.blend.age, 1), 1.0, np.random.default_rng(0))
             self.intervals.learn_anew(rows, values, targets, ended, self.blend.usual_error)
 
-    def rows_until_alarm(self, batch: Batch) -> int:
-        """For the next rows of this round: after how many to call `follow_units`, or 0."""
-        if not self._lookout:
-            return 0
-        assert batch.targets is not None
-        raw = self._features.calendar.expand(batch.numbers)
-        # The numbers that stand for classes differ from batch to batch.
-        labels = batch.targets if self._task.kind == REGRESSION else np.zeros(len(raw))
-        return self._lookout.rows_until_alarm(raw, labels, self.blend.samples)
-
-    def follow_units(self) -> bool:
-        """If the latest rows are in other units, converts all that was learned."""
-        memory, usual = self.memory, self._frozen.data[USUAL_LOSS]
-        count = self.blend.samples - int(self._clock.data[START]) + 2 * unit_change.FEWEST_ROWS
-        if not self._lookout or self.in_label_order or len(memory) < 3 * count:
-            return False
-        first = len(memory) - count
-        latest = np.column_stack([memory.raw[first:], memory.targets[first:]])
-        if self._loss_on_latest(latest[-lookout.BLOCK_ROWS :]) < _SUSPICIOUS * usual:
-            return False
-        earlier = self._with_units(slice(max(first - unit_change.EARLIER_ROWS, 0), first))
-        change = unit_change.find(earlier, latest, self._loss_on_latest, usual)
-        if not change or unit_change.begins_a_group(memory, change.rows, len(self._features.vocabulary)):
-            return False
-        if not convert(self._setup.state, self._learners, change):
-            return False
-        self._frozen.data[USUAL_LOSS] *= change.units.factors[-1]
+    def measure_effects_soon(self) -> None:
         self._clock.data[MEASURE_AT] = 0
-        self.blend.excuse_round(self._frozen.data[USUAL_LOSS] * (count - 2 * unit_change.FEWEST_ROWS))
-        self._judge_anew(np.arange(first, len(memory)))
-        return True
-
-    def _with_units(self, rows: slice) -> Floats:
-        """Remembered numbers and labels, with NaN for classes and for the parts of datetimes."""
-        table = np.column_stack([self.memory.raw[rows], self.memory.targets[rows]])
-        table[:, len(self._features.calendar.plain) : -1 if self._task.kind == REGRESSION else None] = np.nan
-        return table
-
-    def _loss_on_latest(self, table: Floats) -> float:
-        """The frozen blend's, if the latest rows had these numbers and labels."""
-        sparse = self.memory.rows_at(np.arange(len(self.memory) - len(table), len(self.memory)))[1]
-        rows, each = self.frozen_scores(self._features.rows_from(table[:, :-1].copy(), sparse))
-        with np.errstate(all="ignore"):
-            return float(forgetting.losses_of(self._task, table[:, -1], self.frozen_blend(rows, each)).mean())
 
     def _added_inputs_doubled(self, rows: int) -> bool:
         if not (len(self._features.added) and rows):
@@ -270,27 +213,6 @@ class Ensemble:
         now, before = filled.sum(axis=0), filled[:-rows].sum(axis=0)
         doubled = np.frexp(now)[1] > np.frexp(before)[1]
         return bool(np.any(doubled & (now >= _FEWEST_ROWS) & (before < MOST_ROWS // 2)))
-
-    def _follow_loss(self, ended: Round) -> None:
-        """After a round that went badly, looks for a change of units and then for drift."""
-        replaying = [learner.rule.replays for learner in self._learners]
-        losses, usual = self.blend.round_losses / ended.rows, self._frozen.data[USUAL_LOSS]
-        loss = losses[replaying].min()
-        least = losses.min(initial=usual)
-        # Where misses are rare, their count varies much by chance.
-        chance = 0.0 if self._task.kind == REGRESSION else np.sqrt(least / ended.rows)
-        suspicious = loss > _SUSPICIOUS * least + 2 * chance
-        if suspicious and self.follow_units():
-            return
-        # It rises more slowly than it falls, so that a gradual drift is noticed too.
-        self._frozen.data[USUAL_LOSS] += (loss - usual) / (30 if loss > usual > 0 and ended.age > 500 else 5)
-        count = max(ended.rows, forgetting.FEWEST_ROWS)
-        # The latest rows of a sorted table always know best where its values have got to.
-        suspicious &= not (self.in_label_order and self._task.kind == REGRESSION)
-        if suspicious and forgetting.is_outdated(self._setup, self._replaying, ended, count):
-            forgetting.thin_out(self.memory, count)
-            self.blend.restart(len(self.memory))
-            self._clock.data[MEASURE_AT] = 0
 
     def renumber(self, new_numbers: Indices) -> None:
         self.memory.renumber(new_numbers)
@@ -310,18 +232,13 @@ class Ensemble:
 
     def check(self) -> None:
         clock = self._clock.used
-        require(
-            (len(clock), self._frozen.size) == (MEASURE_AT + 1, SORTED + 1),
-            "the size of the round's clock",
-        )
-        require(within(clock, 0, 2**53) and within(self._frozen.used, 0, 1e150), "the round's clock")
-        for part in (self.blend, self.bounds, self.weighting, self.intervals, self.early_rate):
+        require((len(clock), self._usual_error.size) == (MEASURE_AT + 1, 1), "the size of the round's clock")
+        require(within(clock, 0, 2**53) and within(self._usual_error.used, 0, 1e150), "the round's clock")
+        for part in (self.blend, self.bounds, self.weighting, self.intervals, self.early_rate, self.upsets):
             if part:
                 part.check()
         require(
             clock[START] <= self.blend.samples < clock[END] == self.round_end(int(clock[START])),
             "the round's end",
         )
-        if self._lookout:
-            self._lookout.check(self._features.width)
         self.memory.check(len(self._features.vocabulary), self._task)

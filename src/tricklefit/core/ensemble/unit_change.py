@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from tricklefit.batch import Floats
 from tricklefit.core.features.memory import RowMemory
 
-FEWEST_ROWS = 16
+_FEWEST_ROWS = 16
+ROWS_BEFORE = 2 * _FEWEST_ROWS
+"""Before a round began: a change that came so late could not be found when the last one ended."""
 EARLIER_ROWS = 8000
 # Of the earlier rows, so many show the old unit. Of the latest, so many are tried in it.
 _OLD_ROWS, _MOST_ROWS = 2000, 400
@@ -156,7 +158,7 @@ def _jumps(earlier: Floats, latest: Floats) -> Floats:
     counts, sums, squares = (part[::-1].cumsum(axis=0)[::-1] for part in (known, values, values * values))
     variances = np.maximum(squares / counts - (sums / counts) ** 2, 1e-12)
     gains = (squares - counts * (np.log(variances) + 1)) / 2
-    return np.where((counts >= FEWEST_ROWS) & np.isfinite(gains), gains, 0.0)
+    return np.where((counts >= _FEWEST_ROWS) & np.isfinite(gains), gains, 0.0)
 
 
 def _refined(

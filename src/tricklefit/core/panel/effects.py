@@ -58,6 +58,9 @@ class Effects:
         regressions.predict_rows(self._fleet(), keys, numbers.take(self._sloped, axis=1), shared, out, terms)
         return out, terms
 
+    def add_guesses(self, keys: Indices, this_round: int, numbers: Floats, guesses: Floats) -> None:
+        regressions.guess_rows(self._fleet(), keys, this_round, numbers.take(self._sloped, axis=1), guesses)
+
     def learn(
         self,
         keys: Indices,
@@ -86,10 +89,16 @@ class Effects:
             facts[DRIFT] = min(max(min(drift, most), _LEAST_DRIFT), _MOST_DRIFT)
         facts[TRACE_GAIN:] = 0
         if scaler and self.slopes:
-            self._rebase(np.array([scaler.centres, scaler.inverse_scales])[:, self._sloped])
+            self._rebase(self._scales_of(scaler))
         if len(keys):
             with np.errstate(all="ignore"):
                 self._learn_prior(keys)
+
+    def take_scales(self, scaler: Scaler) -> None:
+        self._scales.data[:] = self._scales_of(scaler)
+
+    def _scales_of(self, scaler: Scaler) -> Floats:
+        return np.array([scaler.centres, scaler.inverse_scales])[:, self._sloped]
 
     def _learn_prior(self, keys: Indices) -> None:
         """One step of MacKay's fixed point (1992)."""

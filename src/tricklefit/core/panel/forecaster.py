@@ -55,12 +55,6 @@ class Forecaster:
         self._facts = state.add("horizons.facts", np.zeros(NEGATIVE + 1))
 
     @property
-    def floor(self) -> float:
-        """A target that has never been negative is not forecast below zero."""
-        known_positive = self._task.kind == REGRESSION and not self._facts.data[NEGATIVE]
-        return 0.0 if known_positive else -np.inf
-
-    @property
     def reach(self) -> float:
         """The typical size of what the history adds to a score."""
         return float(self._facts.data[REACH])
@@ -105,9 +99,11 @@ class Forecaster:
             rows = self.history.rows_of(int(self._keys.latest(1)[0]))
             self._facts.data[PERIOD] = _period_of(rows[:, 0], rows[:, LABEL]) or self._facts.data[PERIOD]
 
-    def by_distance(self) -> list[DistanceScores]:
+    def by_distance(self, factor: float) -> list[DistanceScores]:
+        """`factor` puts errors into the users' unit."""
+
         def quality(loss: float) -> float:
-            return loss if self._task.kind == REGRESSION else 1 - loss
+            return factor * loss if self._task.kind == REGRESSION else 1 - loss
 
         return [
             DistanceScores(

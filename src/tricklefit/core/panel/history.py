@@ -9,16 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tricklefit.core.jit.compiled import Bytes, Counts, Matrix, Vector, inline
-from tricklefit.core.magnitude import clipped
 from tricklefit.core.panel.keys import Keys
 from tricklefit.core.state import State, mark, require, within
 
 TIME, LABEL, BASE = range(3)
 # A key's row. TIES counts the labels that its latest row stands for. CHANGE is the usual size of the step from one
 # label to the next, over CHANGES of them. LOW and HIGH are its range, and RUN says that the last label lay far outside.
-# STRIKES counts forecasts in a row that were far off on one side, the first by SHIFT.
 # FROZEN_TIME is that of its last label before the round of its latest sample.
-START, CAPACITY, COUNT, TIES, CHANGE, CHANGES, LOW, HIGH, RUN, STRIKES, SHIFT, ROUND, FROZEN_TIME = range(13)
+START, CAPACITY, COUNT, TIES, CHANGE, CHANGES, LOW, HIGH, RUN, ROUND, FROZEN_TIME = range(11)
 # How many rows of the array are given out, how many may be, and how many keys there are.
 TAKEN, ROOM, KEYS = range(3)
 
@@ -26,8 +24,6 @@ LARGEST = 1e100
 _FEWEST_ROWS, MOST_ROWS = 4, 2048
 _ROW_BYTES = 24
 _CHANGE_SAMPLES, _FIRST_CHANGES = 1200.0, 8
-# An error of so many usual ones is a strike, and so many strikes are a new level.
-_FAR_OFF, _STRIKES = 6.0, 3
 
 
 class Histories(NamedTuple):
@@ -185,27 +181,6 @@ def remember(
     _mark_rows(histories, own, 0 if cleaned else place - tied)
 
 
-@inline
-def follow_shifts(histories: Histories, key: int, label: float, error: float, usual: float) -> None:
-    """After a lasting step in a key's level, its older labels are moved by as much, so that its seasons still hold."""
-    own, side = histories.table[key], math.copysign(1.0, error)
-    rows = histories.rows[stretch_of(own)]
-    if own[STRIKES] * side <= 0:
-        # A rise that fails to come, as on a holiday, is no step. Nor is a spike of a size that the key has known.
-        is_step = abs(label - rows[-1, LABEL] - error) < abs(error) / 2 and abs(error) > own[HIGH] - own[LOW]
-        own[STRIKES], own[SHIFT] = 0.0, clipped(error, LARGEST) * is_step
-    own[STRIKES] = own[STRIKES] + side if abs(error) > _FAR_OFF * usual else 0.0
-    if abs(own[STRIKES]) < _STRIKES or len(rows) <= _STRIKES or not own[SHIFT]:
-        return
-    own[LOW] = own[HIGH] = rows[-1, LABEL]
-    for row in range(len(rows) - 2):
-        moved = rows[row, LABEL] = clipped(rows[row, LABEL] + own[SHIFT], LARGEST)
-        own[LOW], own[HIGH] = min(own[LOW], moved), max(own[HIGH], moved)
-    # The first label of the new level may have been held back as a glitch.
-    rows[-2, LABEL], own[STRIKES] = rows[-1, LABEL], 0.0
-    _mark_rows(histories, own, 0)
-
-
 class History:
     def __init__(self, state: State, keys: Keys, budget: int) -> None:
         self._keys, self._room = keys, budget // _ROW_BYTES
@@ -223,6 +198,14 @@ class History:
 
     def rows_of(self, key: int) -> Matrix:
         return self._rows.data[stretch_of(self._table.data[key])]
+
+    def drop_scores(self, key: int, since: float) -> None:
+        """The shared scores from this time on were wrong. They count as having missed by as much as the one before."""
+        rows, start = self.rows_of(key), int(self._table.data[key, START])
+        if first := int(rows[:, TIME].searchsorted(since)):
+            scores = rows[first:, LABEL] + rows[first - 1, BASE] - rows[first - 1, LABEL]
+            rows[first:, BASE] = scores.clip(-LARGEST, LARGEST)
+            self._rows.mark_rows(np.arange(start + first, start + len(rows)))
 
     def take_sizes(self, histories: Histories) -> None:
         self._rows.size = int(histories.sizes[TAKEN])

@@ -80,11 +80,11 @@ class Keys:
     def __len__(self) -> int:
         return 1 if self.vocabulary is None else len(self.vocabulary)
 
-    def add_table(self, name: str, width: int) -> Buffer:
-        """An array with a row for each key, which starts as zeros."""
+    def add_table(self, name: str, width: int, beside: int = 0) -> Buffer:
+        """An array with a row for each key, which starts as zeros. A key may take so many numbers `beside` it."""
         self._tables.append(self._state.add(name, np.zeros((len(self), width)), "mark"))
         if self.vocabulary is not None:
-            self.vocabulary.charge(8 * width)
+            self.vocabulary.charge(8 * (width + beside))
         return self._tables[-1]
 
     def numbers(self, batch: Batch, *, grow: bool) -> Indices:
@@ -138,11 +138,14 @@ class Keys:
         own: Vector = self._scores.data[key]
         return int(own[SAMPLES]), float(own[LOSS])
 
-    def drop_idle(self) -> None:
-        if self.vocabulary is not None and self.vocabulary.crowded:
-            kept = self.vocabulary.drop_stale([], ~self._scores.used[:, ROUND].astype(np.int64)) >= 0
-            for table in self._tables:
-                table.replace(table.used[kept])
+    def drop_idle(self) -> bool:
+        """True if keys were crowded. Those that stay have new numbers."""
+        if self.vocabulary is None or not self.vocabulary.crowded:
+            return False
+        kept = self.vocabulary.drop_stale([], ~self._scores.used[:, ROUND].astype(np.int64)) >= 0
+        for table in self._tables:
+            table.replace(table.used[kept])
+        return True
 
     def check(self) -> None:
         if self.vocabulary is not None:

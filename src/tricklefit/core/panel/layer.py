@@ -23,6 +23,8 @@ from tricklefit.core.panel.forecaster import Forecaster
 from tricklefit.core.panel.history import LARGEST
 from tricklefit.core.panel.horizons import Asked
 from tricklefit.core.panel.keys import NO_KEY, Keys
+from tricklefit.core.panel.recent import Recent
+from tricklefit.core.panel.units import Conversion, Units
 from tricklefit.core.tasks import BINARY, MULTICLASS, REGRESSION
 from tricklefit.ingest.columns import Columns
 from tricklefit.schema import ModelSpec
@@ -47,6 +49,8 @@ class Served(NamedTuple):
     """How much of a change in the shared score comes through."""
     key_parts: Floats
     """What the key's level and then each of its slopes add to the shared score."""
+    conversion: Conversion | None
+    """For values. Only `scores` are converted already."""
 
 
 class Lesson(NamedTuple):
@@ -58,6 +62,8 @@ class Lesson(NamedTuple):
     next_sample: Floats
     values: Floats
     """Regression: the predictions that intervals learn from, which lie at all distances from their origin."""
+    labels: Floats
+    """In the unit of `values`."""
     spreads: Spreads
     octaves: Floats
     telling: NDArray[np.bool]
@@ -76,15 +82,19 @@ class Panel:
         self.sloped = [place for place, name in enumerate(plain) if name != spec.time][:MOST_SLOPES]
         self._other_numbers = [place for place, name in enumerate(columns.numbers) if name != spec.time]
         self._other_strings = [place for place, name in enumerate(columns.strings) if name != spec.per]
-        self.effects = self.forecaster = None
+        self.effects = self.forecaster = self._recent = None
         if spec.per and task.kind != MULTICLASS:
             self.effects = Effects(
                 state, self.keys, self.sloped, binary=task.kind == BINARY, drifts=not spec.time
             )
+        clock = spec.time in columns.datetimes
+        self.units = Units(state, self.keys, clock=clock) if task.kind == REGRESSION else None
         if spec.time:
             has_inputs = bool(self._other_numbers or self._other_strings)
-            clock = spec.time in columns.datetimes
             self.forecaster = Forecaster(state, task, self.keys, budget, clock=clock, has_inputs=has_inputs)
+        if self.sloped and self.scores_rows and ensemble.remembers and task.kind != MULTICLASS:
+            history = self.forecaster.history if self.forecaster else None
+            self._recent = ensemble.upsets.above = Recent(setup, ensemble, self.effects, history)
 
     @property
     def scores_rows(self) -> bool:
@@ -93,7 +103,13 @@ class Panel:
 
     @property
     def floor(self) -> float:
-        return self.forecaster.floor if self.forecaster else -np.inf
+        """A target that has never been negative is not forecast below zero."""
+        return 0.0 if self.forecaster and self.units and not self.units.has_been_negative else -np.inf
+
+    @property
+    def usual_factor(self) -> float:
+        """From the model's unit to that of a typical key."""
+        return self.units.usual_factor if self.units else 1.0
 
     def ask(self, batch: Batch, *, grow: bool = False) -> tuple[Batch, Asked]:
         """The batch as the shared learners see it, and each row's key and time."""
@@ -129,13 +145,21 @@ class Panel:
             scores[:] = known.min(axis=1, keepdims=True, initial=0) - _UNKNOWN_CLASS
             scores[:, : known.shape[1]] = known
         spreads = Spreads(out[horizons.SPREAD], out[horizons.VOLATILITY], asked.blind.view(bool))
-        return Served(scores, rows, spreads, out[horizons.KNOWN_UNTIL], out[horizons.FACTOR], key_parts)
+        if conversion := self.units.of(asked.keys) if self.units else None:
+            scores[:, 0] = conversion.forward(scores[:, 0])
+        origins, factors = out[horizons.KNOWN_UNTIL], out[horizons.FACTOR]
+        return Served(scores, rows, spreads, origins, factors, key_parts, conversion)
 
     def explain(
         self, batch: Batch, outputs: NDArray[np.intp], rows: Rows, shared: Parts
     ) -> list[tuple[str, str, Floats]]:
         """Scales the `shared` parts to what comes through. Returns each further part's input, name and values."""
         served = self.serve(batch)
+        if served.conversion:
+            served.key_parts[:] *= served.conversion.factors[:, None]
+            shared.bias[:] = served.conversion.forward(shared.bias)
+            shared.inputs[:] *= served.conversion.factors[:, None]
+            shared.features[:] *= served.conversion.factors[rows.sparse.owners()]
         shared.inputs[:] *= served.factors[:, None]
         shared.features[:] *= served.factors[rows.sparse.owners()]
         slopes = served.key_parts[:, 1:] * served.factors[:, None]
@@ -153,9 +177,20 @@ class Panel:
         """`rows` and `each` are from `Ensemble.frozen_scores`."""
         this_round, out = self._ensemble.round_number, _blank_forecasts(len(targets))
         ahead = self._ensemble.frozen_blend(rows, each)
-        flat = (
-            self.keys.flat(asked.keys, targets) if self._kind == REGRESSION else np.zeros(len(targets), bool)
+        flat, labels, converted, guesses = (
+            np.zeros(len(targets), bool),
+            targets,
+            None,
+            ahead[:, :1].flatten(),
         )
+        if self.effects:
+            self.effects.add_guesses(asked.keys, this_round, rows.numbers, guesses)
+        if self.units:
+            flat = self.keys.flat(asked.keys, labels)
+            converted = self.units.learn(asked, this_round, guesses, labels)
+            targets = converted.labels
+        if self._recent:
+            self._recent.add(asked, targets, guesses[:, None])
         next_sample, shared_targets, shared_weights = ahead.copy(), targets, weights
         if self.effects:
             own = self.effects.learn(
@@ -175,12 +210,17 @@ class Panel:
             known = self._ensemble.blend.frozen_outputs
             self.forecaster.learn(asked, this_round, known, targets, weights, next_sample, ahead, out)
         spreads = Spreads(out[horizons.SPREAD], out[horizons.VOLATILITY], asked.blind.view(bool))
+        if converted:
+            ahead[:, 0] = converted.before_round.forward(ahead[:, 0])
+            next_sample[:, 0] = converted.before_row.forward(next_sample[:, 0])
+            labels = converted.before_row.back(labels)
         return Lesson(
             shared_targets,
             shared_weights,
             ahead,
             next_sample,
             out[horizons.VALUE],
+            labels,
             spreads,
             out[horizons.OCTAVE],
             ~flat & (this_round > _FIRST_ROUNDS),
@@ -203,7 +243,13 @@ class Panel:
         if self.forecaster and len(memory) and self._kind != MULTICLASS and not self.effects:
             latest = self._features.rows_from(*memory.rows_at(np.arange(len(memory))[-_JUMP_ROWS:]))
             before = self._mean_score(latest)
+        conversions = self._ensemble.upsets.conversions
         yield
+        if self._ensemble.upsets.conversions > conversions:
+            latest = None  # Those rows were in mixed units.
+        for part in (self.units, self._recent):
+            if part:
+                part.end_round()
         if self.effects:
             self.effects.end_round(self._features.scaler)
         if self.forecaster:
@@ -214,7 +260,10 @@ class Panel:
         return float(np.nan_to_num(scores).clip(-LARGEST, LARGEST).mean())
 
     def make_room(self) -> None:
-        self.keys.drop_idle()
+        if self.keys.drop_idle() and self._recent:
+            self._recent.forget_keys()
+        if self.units:
+            self.units.tidy(self._ensemble.round_number)
         if self.forecaster:
             self.forecaster.history.tidy()
 
@@ -238,9 +287,11 @@ class Panel:
         )
 
     def check(self) -> None:
-        for part in (self.keys, self.effects, self.forecaster):
+        for part in (self.keys, self.units, self.effects, self.forecaster):
             if part is not None:
                 part.check()
+        if self._recent:
+            self._recent.check(len(self.keys))
 
 
 def _blank_forecasts(rows: int) -> Floats:

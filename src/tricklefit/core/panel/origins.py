@@ -197,12 +197,8 @@ def _learn_sample(
     ahead_scores: Vector,
     out: Matrix,
     row: int,
-) -> tuple[float, float]:
-    """Turn -1 only scores, from the start of the round. Turn 0 is from the last label.
-
-    Returns the error of turn 0, and its usual size.
-    """
-    surprise = 0.0, math.inf
+) -> None:
+    """Turn -1 only scores, from the start of the round. Turn 0 is from the last label."""
     count, known, taught, outputs = model.facts[SAMPLES], 0, 0, len(shared)
     for turn in range(-1, _ORIGINS):
         if turn > 0 and count > _YOUTH and (turn + int(count * 7 * _GOLDEN)) % _TURNS:
@@ -231,7 +227,6 @@ def _learn_sample(
                     horizons.write_scores(model, ahead_scores)
                 if turn == 0:
                     horizons.write_scores(model, next_scores)
-                    surprise = sample.label - model.scratch[0, INPUTS], made.spread
                 if turn >= 0:
                     _count_losses(model, made, outputs, sample.label, rows[known - 1, LABEL])
                     taught += 1
@@ -247,7 +242,6 @@ def _learn_sample(
                 # Forecasts over one long distance share most of their error, so each tells less.
                 overlap = math.sqrt(max((sample.time - rows[known - 1, TIME]) / sample.rhythm.step, 1.0))
                 _teach(model, made, outputs, sample.label, sample.weight / overlap)
-    return surprise
 
 
 @inline
@@ -317,11 +311,7 @@ def learn_rows(
             # Until a label has differed from the one before, nothing says how large an error is.
             elif nearest and (facts[CHANGE] or not regression):
                 scores = next_scores[row, :outputs], ahead_scores[row, :outputs]
-                error, usual = _learn_sample(
-                    model, rows, sample, shared[row, :outputs], scores[0], scores[1], out, row
-                )
-                if regression and nearest == len(rows):
-                    history.follow_shifts(histories, key, label, error, usual)
+                _learn_sample(model, rows, sample, shared[row, :outputs], scores[0], scores[1], out, row)
             output = int(label) if model.task == MULTICLASS else 0
             _remember(
                 model,

@@ -25,10 +25,11 @@ from tricklefit.core.state import mark
 
 # A key's row: these, then its coefficients when the round began, its sums of x·(y - shared score) and of x·y, and a
 # triangle of its sums of x·x.
-# NOISE is a standard deviation that WITNESSES samples bear out. RUN counts outliers on one side in a row.
+# NOISE is a standard deviation that WITNESSES samples bear out. RUN counts outliers on one side in a row,
+# and OUTLIERS those on either side, less half the samples between them.
 # TRACE is how much higher its level would be, had it followed its errors faster.
 # SIZE is that of its largest recent label, and NOISE_THEN the fleet's noise that its sums are weighed by.
-ROUND, NOISE, WITNESSES, RUN, TRACE, FROZEN_TRACE, SIZE, NOISE_THEN, FROZEN_SPREAD = range(9)
+ROUND, NOISE, WITNESSES, RUN, OUTLIERS, TRACE, FROZEN_TRACE, SIZE, NOISE_THEN, FROZEN_SPREAD = range(10)
 SCALARS = FROZEN_SPREAD + 1
 # The fleet's noise is a variance, and is worth so many witnesses. A level's drift is a share of the noise a sample.
 # The last two are this round's sums of errors times traces, and of squared traces.
@@ -41,7 +42,7 @@ LARGEST = 1e100
 MEAN_ERROR = 0.8
 """The mean absolute error of normal noise, in standard deviations."""
 _NOISE_SAMPLES = 300.0
-_OUTLIER, _LONGEST_RUN = 3.5, 3
+_OUTLIER, _LONGEST_RUN, _MOST_OUTLIERS = 3.5, 3, 5
 _SLOPE_DRIFT, _SIZE_KEPT, _NOISE_FALL = 0.02, 0.99, 4.0
 # The prior takes about so many samples to find the size of the labels.
 _SETTLING = 8
@@ -168,6 +169,20 @@ def predict_rows(
             parts[row, term] = fleet.scratch[terms, term] * fleet.scratch[terms + 1, term]
 
 
+@Kernel
+def guess_rows(fleet: Fleet, keys: Indices, this_round: int, numbers: InputMatrix, guesses: Vector) -> None:
+    """Adds what each key would have added when the round began."""
+    terms = fleet.scratch.shape[1]
+    for row in range(len(keys)):
+        key, coefficients = keys[row], fleet.scratch[terms + 1]
+        if key != NO_KEY and fleet.table[key, ROUND] == this_round:
+            coefficients = fleet.table[key, SCALARS:]
+        else:
+            _solve(fleet, key, noise_of(fleet, key), False)
+        for term in range(terms):
+            guesses[row] += coefficients[term] * (clipped(numbers[row, term - 1], FAR_OUT) if term else 1.0)
+
+
 @inline
 def _loosen(own: Vector, spare: Vector, term: int, variance: float) -> None:
     """Lets one coefficient take a random step."""
@@ -199,11 +214,12 @@ def _discount(sums: Vector, own: Vector, fleet_noise: float) -> None:
 
 @inline
 def _follow_noise(fleet: Fleet, own: Vector, error: float, noise: float, doubt: float) -> float:
-    """Returns the sample's weight, which is low for an outlier. A run of outliers is a new level."""
+    """Returns the sample's weight, which is low for an outlier. A run of them is a new level; many, new slopes."""
     limit, side = _OUTLIER * math.sqrt(noise * (1 + doubt)), math.copysign(1.0, error)
     # Where the fleet's keys differ much in their noise, a young key's cannot be judged by it.
     limit *= 1 + (8 / (own[WITNESSES] + fleet.facts[FLEET_WITNESSES])) ** 2
     own[RUN] = (own[RUN] if own[RUN] * side > 0 else 0.0) + side if abs(error) > limit else 0.0
+    own[OUTLIERS] = own[OUTLIERS] + 1 if abs(error) > limit else max(own[OUTLIERS] - 0.5, 0.0)
     # An error that the doubt explains says little about the noise.
     witness = 1 / (1 + doubt) ** 2
     own[WITNESSES] = min(
@@ -211,9 +227,11 @@ def _follow_noise(fleet: Fleet, own: Vector, error: float, noise: float, doubt: 
     )
     size = min(abs(error), limit) / math.sqrt(1 + doubt) / MEAN_ERROR
     own[NOISE] += (size - own[NOISE]) * witness / own[WITNESSES]
-    if abs(own[RUN]) >= _LONGEST_RUN:
-        _loosen(own, fleet.scratch[-1], 0, 1e6)
-        own[RUN] = 0.0
+    changed = own[OUTLIERS] >= _MOST_OUTLIERS
+    if changed or abs(own[RUN]) >= _LONGEST_RUN:
+        for term in range(fleet.scratch.shape[1] if changed else 1):
+            _loosen(own, fleet.scratch[-1], term, 1e6)
+        own[RUN], own[OUTLIERS] = 0.0, own[OUTLIERS] * (not changed)
         return 1.0
     return min(limit / max(abs(error), 1e-300), 1.0) ** 2
 
