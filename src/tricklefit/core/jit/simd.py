@@ -68,19 +68,19 @@ def emit_multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [left, right, total])
 
 
-def _lanes(builder: Any, vector: Any, chosen: list[int]) -> Any:
+def emit_lanes(builder: Any, vector: Any, chosen: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_LANE, len(chosen))(chosen))
 
 
 def emit_spread(builder: Any, number: Any, width: int) -> Any:
-    return _lanes(
+    return emit_lanes(
         builder, builder.insert_element(ir.VectorType(number.type, 1)(None), number, _LANE(0)), [0] * width
     )
 
 
 def emit_sum_of_lanes(builder: Any, vector: Any) -> Any:
     while half := vector.type.count // 2:
-        low, high = (_lanes(builder, vector, list(range(start, start + half))) for start in (0, half))
+        low, high = (emit_lanes(builder, vector, list(range(start, start + half))) for start in (0, half))
         vector = builder.fadd(low, high)
     return builder.extract_element(vector, _LANE(0))
 

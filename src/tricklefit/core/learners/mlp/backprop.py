@@ -21,6 +21,7 @@ from tricklefit.core.jit.compiled import (
     Singles,
     Vector,
     inline,
+    unsigned_range,
 )
 from tricklefit.core.jit.layers import WIDTH, add_combination, dot_of_units
 from tricklefit.core.odds import sigmoid
@@ -81,11 +82,11 @@ def _code(coding: Matrix, raw: InputVector, inputs: Singles) -> None:
         standard = (0.5 * value - 0.5 * own[CENTRE]) * own[INVERSE_SPREAD] * 2 if present else 0.0
         standard = min(max(standard, -own[FARTHEST]), own[FARTHEST])
         coded[0], coded[1] = standard / math.sqrt(1 + abs(standard) / 2), 1 - present
-        for ramp in range(ramps):
-            height = (standard - own[RAMPS + ramp]) * own[RAMPS + ramps + ramp]
-            coded[FIRST_RAMP_INPUT + ramp] = present * (
-                min(max(height, 0.0), 1.0) - own[RAMPS + 2 * ramps + ramp]
-            )
+        starts, inverses, usual = own[RAMPS:], own[RAMPS + ramps :], own[RAMPS + 2 * ramps :]
+        heights = coded[FIRST_RAMP_INPUT:]
+        for ramp in unsigned_range(0, ramps):
+            height = (standard - starts[ramp]) * inverses[ramp]
+            heights[ramp] = present * (min(max(height, 0.0), 1.0) - usual[ramp])
     inputs[-1] = 1.0
 
 

@@ -11,7 +11,7 @@ from pydantic import Field
 from tricklefit.batch import Floats
 from tricklefit.core.features.binning import MOST_VALUES, FrequentValues, sorted_columns
 from tricklefit.core.features.stage import Rows
-from tricklefit.core.jit.layers import WIDTH
+from tricklefit.core.jit.layers import WIDTH, aligned_layers
 from tricklefit.core.learners.mlp import backprop
 from tricklefit.core.learners.mlp.backprop import (
     BATCH,
@@ -212,14 +212,12 @@ class Network(Learner):
         drawn[:fresh] = np.arange(remembered - fresh, remembered)
         ended.random.shuffle(drawn)
 
-        weights, average, squares = (
-            buffer.used.copy() for buffer in (self._weights, self._average, self._squares)
+        count = self._weights.size
+        weights, average, squares, momentum, gradient, transposed, first_errors, second_errors = aligned_layers(
+            *[count] * 5, WIDTH, BATCH, BATCH
         )
-        errors = np.empty((2, BATCH, WIDTH), np.float32)
-        training = Training(
-            average, squares, np.zeros_like(weights), np.zeros_like(weights), np.empty((WIDTH, WIDTH), np.float32),
-            errors[0], errors[1],
-        )  # fmt: skip
+        weights[:], average[:], squares[:] = self._weights.used, self._average.used, self._squares.used
+        training = Training(average, squares, momentum, gradient, transposed, first_errors, second_errors)
         net, layers = self._net(weights, targets.base), self._layers(BATCH, len(targets.values))
         calm = min(_FEW_ROWS / remembered, 1) ** 0.5
         raw, sparse = ended.memory.raw, ended.memory.sparse

@@ -26,6 +26,7 @@ from tricklefit.core.jit.compiled import (
     inline,
     unsigned_range,
 )
+from tricklefit.core.jit.histograms import LEAVES_AT_ONCE, add_gains, add_pair, take_sum
 from tricklefit.core.jit.simd import count_ones
 from tricklefit.core.tasks import BINARY, MULTICLASS, REGRESSION
 
@@ -69,13 +70,14 @@ class Scratch(NamedTuple):
     slopes: SingleMatrix
     """(rows, 2): the gradient and the curvature."""
     histogram: SingleCube
-    """(leaves, BINS, 2)"""
-    sums: SingleMatrix
-    """(3, BINS)"""
+    """(BINS, BINS // 2, 2): by bin and leaf, and all zeros between uses."""
+    gains: SingleMatrix
+    """(BINS, LANES), the same."""
     orders: ByteMatrix
     """(inputs, BINS): the order in which a tree may cut an input's bins."""
     totals: Matrix
     """(3, BINS)"""
+    row_steps: Vector
 
 
 @Kernel
@@ -150,9 +152,9 @@ def _chance(seed: int, salt: int) -> float:
 
 
 @inline
-def _set_slopes(sample: Sample, task: int, output: int, slopes: SingleMatrix) -> None:
+def _set_slopes(sample: Sample, task: int, output: int, start: int, end: int, slopes: SingleMatrix) -> None:
     truths, fitted = sample.truths[output], sample.fitted[output]
-    for row in range(len(slopes)):
+    for row in unsigned_range(start, end):
         curvature = 1.0 if task == REGRESSION else fitted[row] * (1 - fitted[row])
         slopes[row, 0] = sample.weights[row] * (truths[row] - fitted[row])
         slopes[row, 1] = sample.weights[row] * curvature
@@ -162,18 +164,18 @@ def _set_slopes(sample: Sample, task: int, output: int, slopes: SingleMatrix) ->
 def _order_bins(sample: Sample, scratch: Scratch, column: int, rows: int, chance: float, l2: float) -> None:
     """A number's bins stay in order, with the missing one at an end or in the middle. A category's are sorted."""
     order, count, keys = scratch.orders[column], sample.bin_counts[column], scratch.totals
-    for place in range(count):
-        keys[0, place], keys[1, place] = place, 1.0
-    if sample.middle_bins[column] < 0:
+    if sample.middle_bins[column] >= 0:
+        at_an_end = sample.gaps[column] and chance >= 1 / 3
+        missing_at = (count - 1) * (chance < 2 / 3) if at_an_end else sample.middle_bins[column]
         for place in range(count):
-            keys[0, place], keys[1, place] = 0.0, l2
-        for row in unsigned_range(0, rows):
-            keys[0, sample.bins[column, row]] += scratch.slopes[row, 0]
-            keys[1, sample.bins[column, row]] += scratch.slopes[row, 1]
-    elif not sample.gaps[column] or chance < 1 / 3:
-        keys[0, MISSING_BIN] = sample.middle_bins[column] + 0.5
-    elif chance < 2 / 3:
-        keys[0, MISSING_BIN] = BINS
+            order[place] = place + (place < missing_at)
+        order[missing_at] = MISSING_BIN
+        return
+    for place in range(count):
+        keys[0, place], keys[1, place] = 0.0, l2
+    for row in unsigned_range(0, rows):
+        keys[0, sample.bins[column, row]] += scratch.slopes[row, 0]
+        keys[1, sample.bins[column, row]] += scratch.slopes[row, 1]
     for new in range(count):
         keys[2, new], place = keys[0, new] / keys[1, new], new
         while place and keys[2, order[place - 1]] > keys[2, new]:
@@ -187,29 +189,18 @@ def _best_cut(
     bins: Bytes, order: Bytes, scratch: Scratch, start: int, end: int, leaves: int, l2: float
 ) -> tuple[float, int]:
     """The gain, and how many of the ordered bins stay left."""
-    histogram, slopes, leaf_of, penalty = scratch.histogram, scratch.slopes, scratch.leaf_of, np.float32(l2)
-    gradients, curvatures, gains = scratch.sums[0], scratch.sums[1], scratch.sums[2]
+    histogram, slopes, leaf_of, gains = scratch.histogram, scratch.slopes, scratch.leaf_of, scratch.gains
     for row in unsigned_range(start, end):
-        cell, gradient, curvature = histogram[leaf_of[row], bins[row]], slopes[row, 0], slopes[row, 1]
-        cell[0], cell[1] = cell[0] + gradient, cell[1] + curvature
-    for place in range(len(order)):
-        gains[place] = 0.0
-    for leaf in range(leaves):
-        gradient = curvature = np.float32(0.0)
-        for place in range(len(order)):
-            cell = histogram[leaf, order[place]]
-            gradient, curvature = gradient + cell[0], curvature + cell[1]
-            gradients[place], curvatures[place], cell[0], cell[1] = gradient, curvature, 0.0, 0.0
-        for place in range(len(order)):
-            left, right = gradients[place], gradient - gradients[place]
-            gains[place] += left * left / (curvatures[place] + penalty) + right * right / (
-                curvature - curvatures[place] + penalty
-            )
-    best = len(order) - 1
+        add_pair(histogram, slopes, BINS // 2 * np.intp(bins[row]) + np.intp(leaf_of[row]), row)
+    for leaf in range(0, leaves, LEAVES_AT_ONCE):
+        add_gains(histogram, order, gains, leaf, l2)
+    best, most = len(order) - 1, take_sum(gains[len(order) - 1])
     for place in range(len(order) - 1):
+        gain = take_sum(gains[place])
         # A cut that gains nothing by itself may still lead to one that does, as for XOR.
-        best = place if gains[place] > gains[best] or gains[place] == gains[best] == 0 else best
-    return gains[best], best + 1
+        if gain > most or gain == most == 0:
+            best, most = place, gain
+    return most, best + 1
 
 
 @inline
@@ -218,6 +209,7 @@ def _split(
     tree: int,
     sample: Sample,
     scratch: Scratch,
+    task: int,
     rows: int,
     bag: int,
     share: float,
@@ -226,6 +218,9 @@ def _split(
 ) -> None:
     """Chooses each level's split on a random stretch of the rows, among a random share of the inputs."""
     start = int(_chance(seed, 0) * (rows - bag + 1))
+    # Categories, which come last, are put in order by all rows.
+    first, end = (0, rows) if sample.middle_bins[-1] < 0 else (start, start + bag)
+    _set_slopes(sample, task, _neediest_output(sample, rows, seed), first, end, scratch.slopes)
     leaf_of = scratch.leaf_of[start : start + bag]
     for row in range(bag):
         leaf_of[row] = 0
@@ -271,7 +266,10 @@ def _fit_leaves(
             steps[leaf] = rate * step if task == REGRESSION else math.exp(rate * step)
         # Probabilities are multiplied by the leaf's odds, which spares an exponential for each row.
         for row in range(len(fitted)):
-            fitted[row] = _moved(fitted[row], steps[leaf_of[row]], task)
+            scratch.row_steps[row] = steps[leaf_of[row]]
+        # Apart from the look-ups, this loop can take several rows at once.
+        for row in range(len(fitted)):
+            fitted[row] = _moved(fitted[row], scratch.row_steps[row], task)
     if task == MULTICLASS:
         for row in range(len(leaf_of)):
             total = 0.0
@@ -331,8 +329,7 @@ def boost(
     for tree in range(len(trees.inputs)):
         if tree >= grown:
             own_seed = seed + 2 * DEPTH * tree
-            _set_slopes(sample, task, _neediest_output(sample, rows, own_seed), scratch.slopes)
-            _split(trees, tree, sample, scratch, rows, bag, share, l2, own_seed)
+            _split(trees, tree, sample, scratch, task, rows, bag, share, l2, own_seed)
         _find_leaves(trees, tree, sample.bins, 0, scratch.leaf_of)
         _fit_leaves(trees.leaves[tree], sample, scratch, task, rows, rate, l2)
         error = 0.0

@@ -14,6 +14,7 @@ from tricklefit.batch import Floats
 from tricklefit.core.features.binning import COLUMN, FrequentValues, sorted_columns
 from tricklefit.core.features.encoding import Encoded
 from tricklefit.core.features.stage import Rows
+from tricklefit.core.jit.histograms import LANES
 from tricklefit.core.learners.protocol import Candidate, Learner, Parts, Round, Rule, RuleParams, Setup
 from tricklefit.core.learners.targets import MOST_CLASSES, Targets, add_outputs, check_base, targets_of
 from tricklefit.core.learners.trees import boosting
@@ -237,8 +238,9 @@ class Forest(Learner):
             0.0 if regression else counts[:, None] / (sample.weights.sum() + max(len(counts), 2) / 2)
         )
         scratch = Scratch(
-            np.empty(total, np.uint8), np.empty((total, 2), np.float32), np.zeros((BINS // 2, BINS, 2), np.float32),
-            np.empty((3, BINS), np.float32), np.empty((self._inputs, BINS), np.uint8), np.empty((3, BINS)),
+            np.empty(total, np.uint8), np.empty((total, 2), np.float32), np.zeros((BINS, BINS // 2, 2), np.float32),
+            np.zeros((BINS, LANES), np.float32), np.empty((self._inputs, BINS), np.uint8), np.empty((3, BINS)),
+            np.empty(total),
         )  # fmt: skip
         return boosting.boost(
             trees, sample, scratch, self._task.kind, grown, rows, self._bag(rows), self._input_share, rate,
