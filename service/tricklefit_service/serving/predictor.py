@@ -1,5 +1,6 @@
 """Predictions from a cached model as replies, with the keeping of those that have ids."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -73,7 +74,11 @@ async def predict_row(cached: CachedModel, row: Row, lane: Lane) -> Fields | Non
     """None if the body must be read the ordinary way. A busy model's rows wait for others, to share a batch."""
     last_at, cached.row_predicted_at = cached.row_predicted_at, cached.used_at
     if cached.used_at - last_at > _BUSY_SECONDS:
-        return (await _predict_rows(cached, lane, [row]))[0]
+        # Requests to other models then take each step along with this one, while its code is in the processor's cache.
+        await asyncio.sleep(0)
+        (fields,) = await _predict_rows(cached, lane, [row])
+        await asyncio.sleep(0)
+        return fields
     batchers, has_id = cached.row_batchers, "id" in row
     if has_id not in batchers:
         batchers[has_id] = Grouper(partial(_predict_rows, cached, lane))

@@ -34,6 +34,8 @@ DEPTH, BINS = 6, 64
 MISSING_BIN = 0
 BLOCK_ROWS = 512
 
+# For so few, going down a level with all rows at once costs more than it saves.
+_FEW_ROWS = 16
 _ONE = np.uint64(1)
 _SURE = 1e-9
 _LARGEST_STEP = 4.0
@@ -129,9 +131,25 @@ def _find_leaves(trees: Trees, tree: int, bins: ByteMatrix, start: int, leaf_of:
             _descend(bins[trees.inputs[tree, level], start:], trees.masks[tree, level], level, leaf_of)
 
 
+@inline
+def _leaf_of(trees: Trees, tree: int, bins: ByteMatrix, row: int) -> np.uint64:
+    leaf = np.uint64(0)
+    for level in range(DEPTH):
+        own_bin = np.uint64(bins[np.uint64(trees.inputs[tree, level]), row])
+        leaf |= ((trees.masks[tree, level] >> own_bin) & _ONE) << np.uint64(level)
+    return leaf
+
+
 @Kernel
 def sum_leaves(trees: Trees, bins: ByteMatrix, leaf_of: Bytes, sums: SingleMatrix) -> None:
     """Adds every tree's leaf to `sums`, which is (outputs, rows). `leaf_of` has room for a block of rows."""
+    if bins.shape[1] <= _FEW_ROWS:
+        for row in range(bins.shape[1]):
+            for tree in range(len(trees.inputs)):
+                leaf = _leaf_of(trees, tree, bins, row)
+                for output in range(len(sums)):
+                    sums[output, row] += trees.leaves[tree, output, leaf]
+        return
     for start in range(0, bins.shape[1], BLOCK_ROWS):
         block = leaf_of[: min(bins.shape[1] - start, BLOCK_ROWS)]
         for tree in range(len(trees.inputs)):

@@ -62,11 +62,15 @@ class Forest(Learner):
         self._leaves = state.add(f"{name}.leaves", np.empty(0, np.float32), "append")
         self._base = state.add(f"{name}.base", np.empty(0), "append")
         self._facts = state.add(f"{name}.facts", np.array([0.0, 0.1, 2, 0, 0]))
+        self._kept_trees = self._blank(0, 0, 2)
 
     @property
     def _trees(self) -> Trees:
-        shape = self._splits.size, self._outputs + 1, int(self._facts.data[LEAVES])
-        return Trees(self._splits.data, self._masks.data, self._leaves.data.reshape(shape))
+        # The arrays are only ever replaced whole and together, so identity tells whether the view is current.
+        if self._kept_trees.leaves.base is not self._leaves.data:
+            shape = self._splits.size, self._outputs + 1, int(self._facts.data[LEAVES])
+            self._kept_trees = Trees(self._splits.data, self._masks.data, self._leaves.data.reshape(shape))
+        return self._kept_trees
 
     @property
     def _outputs(self) -> int:
