@@ -1,4 +1,4 @@
-"""What `auto` serves when labels come late, when a unit changes, and when a table is sorted by its label.
+"""What `auto` serves when labels come late, when a unit changes, and when a table is sorted.
 
     .venv/bin/python -m benchmarks.upsets
 
@@ -30,6 +30,10 @@ def _problem(name: str) -> Problem:
 
 def _rearranged(problem: Problem, rows: np.ndarray) -> Problem:
     return Problem(problem.task, problem.inputs.iloc[rows], problem.labels[rows])
+
+
+def _best_input(problem: Problem) -> str:
+    return problem.inputs.select_dtypes("number").corrwith(pd.Series(problem.labels)).abs().idxmax()
 
 
 def _served_late(inputs: pd.DataFrame, clicks: np.ndarray) -> np.ndarray:
@@ -84,12 +88,13 @@ def units() -> None:
     for name in ("diamonds", "airfare", "nlswork", "Chem97"):
         problem = _problem(name)
         change = min(len(problem.labels) - 1500, 10_000)
-        usual, numbers = _losses_after(problem, change), problem.inputs.select_dtypes("number")
-        best = numbers.corrwith(pd.Series(problem.labels)).abs().idxmax()
+        usual, best = _losses_after(problem, change), _best_input(problem)
         for factor in (0.1, 2.2, 1000):
             factors = np.where(np.arange(len(problem.labels)) < change, 1, factor)
             label = problem._replace(labels=problem.labels * factors)
-            one_input = problem._replace(inputs=problem.inputs.assign(**{best: numbers[best] * factors}))
+            one_input = problem._replace(
+                inputs=problem.inputs.assign(**{best: problem.inputs[best] * factors})
+            )
             ratios.setdefault(("The label", factor), []).append(_losses_after(label, change) / factor / usual)
             ratios.setdefault(("The best input", factor), []).append(_losses_after(one_input, change) / usual)
     print_header("Column", "Times", "100 to 500 rows later", "500 to 1,500")
@@ -127,16 +132,24 @@ def units_in_time() -> None:
         print_row(*case, *(f"{geometric_mean(one):.2f} ({max(one):.1f})" for one in np.transpose(own)))
 
 
+def _loss_in_order(problem: Problem, order: np.ndarray) -> tuple[float, str]:
+    """On the rows after those in `order`; and the coverage."""
+    rest = slice(len(order), len(problem.labels))
+    model = Tricklefit(_rearranged(problem, np.append(order, np.arange(rest.start, rest.stop))))
+    model.learn(slice(0, len(order)))
+    return problem.loss(rest, model.predict(rest)), f"{fmean(model.held):.0%}" if model.held else ""
+
+
 def sorted_tables() -> None:
-    print_header("Table", "Sorted by its label", "Coverage")
+    print_header("Table", "Sorted by its label", "Coverage", "By the input that correlates best", "Coverage")
     for name in ("airfare", "nlswork", "Chem97", "k401ksubs", "flchain", "Yogurt", "Hawks"):
-        problem, losses = _problem(name), []
-        learned, count = 4 * len(problem.labels) // 5, len(problem.labels)
-        for order in (np.arange(learned), np.argsort(problem.labels[:learned], kind="stable")):
-            model = Tricklefit(_rearranged(problem, np.append(order, np.arange(learned, count))))
-            model.learn(slice(0, learned))
-            losses.append(problem.loss(slice(learned, count), model.predict(slice(learned, count))))
-        print_row(name, f"{losses[1] / losses[0]:.2f}", f"{fmean(model.held):.0%}" if model.held else "")
+        problem = _problem(name)
+        learned, cells = 4 * len(problem.labels) // 5, []
+        shuffled = _loss_in_order(problem, np.arange(learned))[0]
+        for column in (problem.labels, problem.inputs[_best_input(problem)].to_numpy()):
+            loss, coverage = _loss_in_order(problem, np.argsort(column[:learned], kind="stable"))
+            cells += f"{loss / shuffled:.2f}", coverage
+        print_row(name, *cells)
 
 
 if __name__ == "__main__":

@@ -93,3 +93,36 @@ def test_same_bits_however_they_are_batched_and_stored(case):
         else whole.ensemble.memory.raw[:, 1].min() > 8
     )
     assert bits(replica) == bits(reloaded(parts)) == bits(whole)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_a_table_sorted_by_an_input_is_served_well_over_its_whole_range(task, sign):
+    numbers, labels = curved(5000)
+    if task != "regression":
+        labels = np.digitize(labels, [8] if task == "binary" else [5, 11])
+    order = np.argsort(sign * numbers[:4000, 1])
+    model = taught(numbers[order], labels[order], task=task)
+    answer = predicted(model, numbers[4000:], explain=True)
+    if model.regression:
+        assert np.abs(answer["y"] - labels[4000:]).mean() < 0.6
+    else:
+        assert np.mean(answer["y"] == labels[4000:]) > 0.89
+    sums = [one["bias"] + sum(part["part"] for part in one["inputs"]) for one in answer["explanation"]]
+    assert sums == pytest.approx(answer["score"], abs=1e-3)
+
+
+def test_rows_from_long_ago_are_scored_as_they_were_served():
+    numbers, labels = curved(2020)
+    order = np.append(np.argsort(numbers[:2000, 2]), np.arange(2000, 2020))
+    model = taught(numbers[order][:2000], labels[order][:2000], task="regression")
+    model.trainer.end_round()
+    served = predicted(model, numbers[2000:])["y"]
+    model.learn(batch_for(model, numbers[2000:], labels[2000:]))
+    assert [chosen for _, chosen in model.scoreboard.recent_predictions()[-20:]] == pytest.approx(served)
+
+
+def test_shuffled_rows_and_rare_values_are_in_no_order():
+    numbers, labels = curved(3000)
+    numbers[:, 2] = np.arange(3000) > 100
+    assert taught(numbers, labels, task="regression").ensemble.upsets.earlier_rows(numbers) is None

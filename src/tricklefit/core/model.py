@@ -15,6 +15,7 @@ from tricklefit.core.ensemble.rounds import Ensemble
 from tricklefit.core.features.stage import FeatureStage, Rows
 from tricklefit.core.learners.linear.learner import LinearLearner
 from tricklefit.core.learners.protocol import Learner, Parts, Setup
+from tricklefit.core.learners.trees.forest import Forest
 from tricklefit.core.metrics.comparison import LOSSES, Comparison
 from tricklefit.core.metrics.scoreboard import Scoreboard
 from tricklefit.core.panel.layer import Panel
@@ -250,8 +251,19 @@ class Model:
             rows, part = self.features.transform(chunk), scores[start : start + len(chunk)]
             for learner, factor in serving:
                 finite &= learner.add_scores(rows, factor, part)
+            if stand_in := self._stand_in(rows):
+                trees, earlier = stand_in
+                trees.add_scores(rows, 1.0, own := np.zeros(part.shape))
+                part[earlier, : trees.known_outputs] = own[earlier, : trees.known_outputs]
             start += len(chunk)
         return scores, finite
+
+    def _stand_in(self, rows: Rows) -> tuple[Forest, NDArray[np.bool]] | None:
+        """If the blend leaves some of the rows to its trees: those, and which rows."""
+        upsets = self.ensemble and self.ensemble.upsets
+        if upsets and upsets.trees and (earlier := upsets.earlier_rows(rows.raw)) is not None:
+            return upsets.trees, earlier
+        return None
 
     def scores(self, batch: Batch) -> Floats:
         """(rows, outputs). Changes nothing."""
@@ -273,7 +285,17 @@ class Model:
             self.ensemble.temper(self.features.calendar.expand(batch.numbers), scores, shift)
         return scores
 
-    def explain(self, rows: Rows, outputs: NDArray[np.intp], *, with_pending: bool = True) -> Parts:
+    def explain(self, rows: Rows, outputs: NDArray[np.intp]) -> Parts:
+        parts = self._explain_blend(rows, outputs)
+        if stand_in := self._stand_in(rows):
+            trees, earlier = stand_in
+            earlier &= outputs < trees.known_outputs
+            chosen = earlier, earlier, earlier[rows.sparse.owners()]
+            for part, own, places in zip(parts, trees.explain(rows, outputs), chosen, strict=True):
+                part[places] = own[places]
+        return parts
+
+    def _explain_blend(self, rows: Rows, outputs: NDArray[np.intp], *, with_pending: bool = True) -> Parts:
         serving, constants = self.terms(with_pending=with_pending)
         inputs = np.zeros((len(outputs), self.features.width + self.features.vocabulary.columns))
         total = Parts(
@@ -287,7 +309,7 @@ class Model:
     def effects(self, *, with_pending: bool = True, wholes: bool = False) -> Floats:
         """For each of the feature stage's inputs, or whole inputs, the typical size of its part in the score."""
         if self.ensemble and len(self.ensemble.memory):
-            explain = partial(self.explain, with_pending=with_pending)
+            explain = partial(self._explain_blend, with_pending=with_pending)
             return importance.measured_on_rows(
                 self.features, self.ensemble.memory, self.outputs, explain, wholes
             )

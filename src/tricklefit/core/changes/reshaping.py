@@ -33,8 +33,10 @@ def reshaped_arrays(old: Model, blank: Model) -> Arrays:
         old.ensemble.memory.trim_for(blank.ensemble.memory)
 
     blanks, stored = blank.state.arrays(), old.state.arrays(own=True)
-    # `applying.changed` puts the held labels back, with their new features. The lookout starts anew.
-    stored = {name: array for name, array in stored.items() if not name.startswith(("held.", "lookout."))}
+    # `applying.changed` puts the held labels back, with their new features. What watches the inputs starts anew.
+    stored = {
+        name: array for name, array in stored.items() if not name.startswith(("held.", "lookout.", "order."))
+    }
     arrays = {name: stored.get(name, array) for name, array in blanks.items()}
     columns = sparse[: blank.features.vocabulary.columns]
     for name in {"scaler.stats", "scaler.frozen"} & blanks.keys() & stored.keys():

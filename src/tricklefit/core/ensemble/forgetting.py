@@ -2,13 +2,16 @@
 
 A small forest is grown on the rows just before the latest ones. If it predicts the latest clearly better than the
 learners that had the whole memory, the old rows do harm. It must also beat the latest rows' own mean or class
-rates: otherwise the stream is merely in the order of its labels, and the old rows are as true as ever.
+rates: otherwise the stream is merely in the order of its labels, and the old rows are as true as ever. And it must
+beat a new forest on all rows: otherwise the learners have merely fallen behind an input that moves on.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tricklefit import limits
 from tricklefit.batch import Floats
@@ -22,6 +25,7 @@ from tricklefit.core.tasks import MULTICLASS, REGRESSION, Task
 
 FEWEST_ROWS = 100
 _TRIAL = Candidate(forest.RULE, forest.Params(depth=4, max_trees=50))
+_RIVAL = Candidate(forest.RULE, forest.Params(max_trees=100))
 # A loss is clearly lower if it is at most this share of the other, and by so many standard errors. A higher share
 # follows drift sooner, but takes a change of season for drift.
 _LOWER_SHARE, _STANDARD_ERRORS = 0.7, 3.0
@@ -30,27 +34,39 @@ _OUTDATED_WEIGHT = 0.1
 _FAR_LABEL = 30
 
 
-def is_outdated(setup: Setup, learners: Sequence[Learner], ended: Round, count: int) -> bool:
-    """Whether all but the latest `count` rows do harm. The learners have not yet learned the latest round."""
-    memory, task, features = ended.memory, setup.task, setup.features
+def outdated(
+    setup: Setup, learners: Sequence[Learner], ended: Round, count: int
+) -> Literal["rows", "learners", None]:
+    """What is, for the latest `count` rows: all rows before, or only the learners. They lack the latest round."""
+    memory, task = ended.memory, setup.task
     if len(memory) < 3 * count or task.outputs > MOST_CLASSES:
-        return False
-    earlier, latest = np.arange(len(memory) - 2 * count, len(memory)).reshape(2, count)
-    few = RowMemory(State(), features.width, bool(features.vocabulary.inputs), limits.STATE_BYTES)
-    few.add(features.rows_from(*memory.rows_at(earlier)), memory.targets[earlier], memory.weights[earlier])
-    trial = forest.Forest(replace(setup, state=State(), budget=1 << 22), "trial", _TRIAL)
-    trial.end_round(ended._replace(memory=few, age=count, effort=1.0))
+        return None
+    first = len(memory) - count
+    rows = setup.features.rows_from(*memory.rows_at(np.arange(first, len(memory))))
+    truths = task.truths(memory.targets[first:], MOST_CLASSES).T.clip(-LARGEST_VALUE, LARGEST_VALUE)
 
-    rows = features.rows_from(*memory.rows_at(latest))
-    truths = task.truths(memory.targets[latest], MOST_CLASSES).T.clip(-LARGEST_VALUE, LARGEST_VALUE)
-    losses = [_losses(task, truths, truths.mean(axis=0))]
-    for learner in (*learners, trial):
+    def losses_by(learner: Learner) -> Floats:
         scores = np.zeros(truths.shape)
         learner.add_scores(rows, 1.0, scores)
         if task.kind != REGRESSION:
             odds.probabilities(scores.copy(), task.kind == MULTICLASS, scores)
-        losses.append(_losses(task, truths, scores))
-    return all(_clearly_lower(losses[-1], other) for other in losses[:-1])
+        return _losses(task, truths, scores)
+
+    trial = losses_by(_grown_on(setup, ended, np.arange(first - count, first), _TRIAL))
+    others = [_losses(task, truths, truths.mean(axis=0)), *map(losses_by, learners)]
+    if not all(_clearly_lower(trial, other) for other in others):
+        return None
+    rival = losses_by(_grown_on(setup, ended, np.arange(first), _RIVAL))
+    return "rows" if _clearly_lower(trial, rival) else "learners"
+
+
+def _grown_on(setup: Setup, ended: Round, chosen: NDArray[np.intp], kind: Candidate) -> forest.Forest:
+    memory, features = ended.memory, setup.features
+    few = RowMemory(State(), features.width, bool(features.vocabulary.inputs), limits.STATE_BYTES)
+    few.add(features.rows_from(*memory.rows_at(chosen)), memory.targets[chosen], memory.weights[chosen])
+    trees = forest.Forest(replace(setup, state=State(), budget=1 << 22), "trial", kind)
+    trees.end_round(ended._replace(memory=few, age=len(chosen), effort=1.0))
+    return trees
 
 
 def thin_out(memory: RowMemory, count: int) -> None:

@@ -126,8 +126,18 @@ class Ensemble:
     def frozen_blend(self, rows: Rows, frozen_scores: Floats) -> Floats:
         """What the blend would have served when the round began."""
         scores = self.blend.frozen_sum(self._corrected(frozen_scores.copy()))
+        self._leave_earlier_to_trees(rows, frozen_scores, scores)
         self.temper(rows.raw, scores)
         return scores
+
+    def _leave_earlier_to_trees(self, rows: Rows, frozen_scores: Floats, *blended: Floats) -> None:
+        if self.upsets.trees and (earlier := self.upsets.earlier_rows(rows.raw)) is not None:
+            known, trees = (
+                self.upsets.trees.known_outputs,
+                frozen_scores[self._learners.index(self.upsets.trees)],
+            )
+            for scores in blended:
+                scores[earlier, :known] = trees[earlier, :known]
 
     def _corrected(self, scores: Floats) -> Floats:
         for correcting, corrected in self._corrections:
@@ -148,6 +158,7 @@ class Ensemble:
             weights,
             judging=not self.upsets.in_label_order,
         )
+        self._leave_earlier_to_trees(rows, frozen_scores, next_sample, ahead)
         self.temper(rows.raw, next_sample)
         self.temper(rows.raw, ahead)
         self.bounds.learn(rows.raw, targets)
@@ -163,9 +174,9 @@ class Ensemble:
         clock, samples, rows = self._clock.data, self.blend.samples, self.rows_in_round
         self.memory.trim(evenly=self.upsets.in_label_order)
         ended = Round(self.memory, rows, max(self.blend.age, 1), 1.0, np.random.default_rng(samples), last)
-        ended = ended._replace(new_inputs=self._added_inputs_doubled(rows))
-        self.upsets.review_round(ended)
-        ended = ended._replace(age=max(self.blend.age, 1))
+        added = self._added_inputs_doubled(rows)
+        behind = self.upsets.review_round(ended)
+        ended = ended._replace(age=max(self.blend.age, 1), new_values=added or behind)
         first = (len(self.memory) - samples) % _WITHHELD_EVERY
         withheld = np.arange(first, len(self.memory) if self.upsets.in_label_order else 0, _WITHHELD_EVERY)
         with self.memory.withholding(withheld):

@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tricklefit.batch import Batch, Floats
 from tricklefit.core.ensemble import forgetting, label_order, lookout, unit_change
 from tricklefit.core.ensemble.converting import convert
+from tricklefit.core.ensemble.input_order import InputOrder
 from tricklefit.core.features.stage import Rows
 from tricklefit.core.learners.protocol import Learner, Round, Setup
+from tricklefit.core.learners.targets import MOST_CLASSES
+from tricklefit.core.learners.trees.forest import Forest
 from tricklefit.core.state import require, within
 from tricklefit.core.tasks import REGRESSION
 from tricklefit.schema import ModelSpec
@@ -58,12 +62,24 @@ class Upsets:
             self._replaying and self._has_unit.any() and (setup.features.scaler or not calendar.names)
         )
         self._lookout = lookout.Lookout(setup.state, setup.features.width) if follows_units else None
+        trees = [learner for learner in learners if isinstance(learner, Forest)]
+        # Trees read no text, so they cannot stand in for the learners that do.
+        stand_in = trees and len(learners) > 1 and "text" not in spec.feature_types.values()
+        self.trees = trees[0] if stand_in and calendar.plain and not self._panel else None
+        """The learner that serves `earlier_rows`."""
+        self._input_order = InputOrder(setup.state, len(calendar.plain)) if self.trees else None
         self._facts = setup.state.add("upsets.facts", np.zeros(SORTED + 1))
 
     @property
     def in_label_order(self) -> bool:
         """The next rows are then no fair test: they favour whichever learner has forgotten the most."""
         return bool(self._facts.data[SORTED])
+
+    def earlier_rows(self, raw: Floats) -> NDArray[np.bool] | None:
+        """See `input_order.py`."""
+        if self._input_order is None or self._task.outputs > MOST_CLASSES:
+            return None
+        return self._input_order.earlier_rows(raw)
 
     def rows_until_alarm(self, batch: Batch) -> int:
         """For the next rows of this round: after how many to call `follow_units`, or 0."""
@@ -95,6 +111,8 @@ class Upsets:
         if not convert(self._setup.state, self._learners, change):
             return False
         self.conversions += 1
+        if self._input_order:
+            self._input_order.forget()
         self._facts.data[USUAL_LOSS] *= change.units.factors[-1]
         self._blend.excuse_round(self._facts.data[USUAL_LOSS] * rows)
         self._ensemble.measure_effects_soon()
@@ -105,15 +123,17 @@ class Upsets:
             self._ensemble.judge_anew(np.arange(first, len(memory)))
         return True
 
-    def review_round(self, ended: Round) -> None:
-        """Before the learners go over the memory."""
-        if self._replaying and not ended.last:
-            self._follow_loss(ended)
+    def review_round(self, ended: Round) -> bool:
+        """Before the learners go over the memory. True if they have fallen behind it."""
+        behind = bool(self._replaying) and not ended.last and self._follow_loss(ended)
         if self._replaying and not self._panel:
             self._facts.data[SORTED] = label_order.is_sorted(self._setup, self._replaying[-1], self._memory)
+        return behind
 
     def begin_round(self, last_rows: int) -> None:
         samples = self._blend.samples
+        if self._input_order:
+            self._input_order.review(self._memory)
         if (
             self._lookout
             and len(self._memory) >= lookout.USUAL_ROWS
@@ -121,7 +141,7 @@ class Upsets:
         ):
             self._lookout.freeze(self._with_units(slice(-lookout.USUAL_ROWS, None)), samples)
 
-    def _follow_loss(self, ended: Round) -> None:
+    def _follow_loss(self, ended: Round) -> bool:
         """After a round that went badly, looks for a change of units and then for drift."""
         replaying = [learner.rule.replays for learner in self._learners]
         losses, usual = self._blend.round_losses / ended.rows, self._facts.data[USUAL_LOSS]
@@ -131,16 +151,19 @@ class Upsets:
         chance = 0.0 if self._task.kind == REGRESSION else np.sqrt(least / ended.rows)
         suspicious = loss > _SUSPICIOUS * least + 2 * chance
         if suspicious and self.follow_units():
-            return
+            return False
         # It rises more slowly than it falls, so that a gradual drift is noticed too.
         self._facts.data[USUAL_LOSS] += (loss - usual) / (30 if loss > usual > 0 and ended.age > 500 else 5)
         count = max(ended.rows, forgetting.FEWEST_ROWS)
         # The latest rows of a sorted table always know best where its values have got to.
         suspicious &= not (self.in_label_order and self._task.kind == REGRESSION)
-        if suspicious and forgetting.is_outdated(self._setup, self._replaying, ended, count):
+        outdated = forgetting.outdated(self._setup, self._replaying, ended, count) if suspicious else None
+        if outdated == "rows":
             forgetting.thin_out(self._memory, count)
+        if outdated:
             self._blend.restart(len(self._memory))
             self._ensemble.measure_effects_soon()
+        return outdated == "learners"
 
     def _with_units(self, rows: slice) -> Floats:
         """Remembered numbers and labels, with NaN for those whose unit is not followed here."""
@@ -163,3 +186,5 @@ class Upsets:
         require(self._facts.size == SORTED + 1 and within(self._facts.used, 0, 1e150), "the usual loss")
         if self._lookout:
             self._lookout.check(self._features.width)
+        if self._input_order:
+            self._input_order.check()

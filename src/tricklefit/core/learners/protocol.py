@@ -53,8 +53,8 @@ class Round(NamedTuple):
     """Seeded by the count of samples, so that the same stream gives the same bits."""
     last: bool = False
     """This round ends a fit, so work that would wait for more samples is done now."""
-    new_inputs: bool = False
-    """The rows that have an added feature have doubled, so it is time to take its values in."""
+    new_values: bool = False
+    """An input has moved on, or the rows that have an added one have doubled: it is time to take its values in."""
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,7 @@ class Network(Learner):
             self._forget()
         if ended.effort or self._weights.size:
             if (
-                ended.new_inputs
+                ended.new_values
                 or outputs != self._outputs
                 or not ended.age < min(_RECODE_GROWTH * facts[CODED_AT], facts[CODED_AT] + len(memory))
             ):
@@ -213,8 +213,8 @@ class Network(Learner):
         ended.random.shuffle(drawn)
 
         count = self._weights.size
-        weights, average, squares, momentum, gradient, transposed, first_errors, second_errors = aligned_layers(
-            *[count] * 5, WIDTH, BATCH, BATCH
+        weights, average, squares, momentum, gradient, transposed, first_errors, second_errors = (
+            aligned_layers(*[count] * 5, WIDTH, BATCH, BATCH)
         )
         weights[:], average[:], squares[:] = self._weights.used, self._average.used, self._squares.used
         training = Training(average, squares, momentum, gradient, transposed, first_errors, second_errors)

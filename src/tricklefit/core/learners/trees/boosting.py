@@ -209,7 +209,7 @@ def _best_cut(
     """The gain, and how many of the ordered bins stay left."""
     histogram, slopes, leaf_of, gains = scratch.histogram, scratch.slopes, scratch.leaf_of, scratch.gains
     for row in unsigned_range(start, end):
-        add_pair(histogram, slopes, BINS // 2 * np.intp(bins[row]) + np.intp(leaf_of[row]), row)
+        add_pair(histogram, slopes, BINS // 2 * bins[row] + leaf_of[row], row)
     for leaf in range(0, leaves, LEAVES_AT_ONCE):
         add_gains(histogram, order, gains, leaf, l2)
     best, most = len(order) - 1, take_sum(gains[len(order) - 1])

@@ -73,6 +73,10 @@ class Forest(Learner):
         return self._kept_trees
 
     @property
+    def known_outputs(self) -> int:
+        return self._base.size
+
+    @property
     def _outputs(self) -> int:
         return min(self._base.size, MOST_CLASSES)
 
@@ -118,7 +122,7 @@ class Forest(Learner):
         )
         pause = _REFIT_SHARE / max(ended.effort, 0.1)
         regrow = (
-            ended.last or ended.new_inputs or outputs != self._outputs or not 0 < since_growth < _REGROW_SHARE
+            ended.last or ended.new_values or outputs != self._outputs or not 0 < since_growth < _REGROW_SHARE
         )
         if not (regrow or since_refit >= pause):
             return
