@@ -342,3 +342,18 @@ def test_a_follower_takes_a_checkpoint_in_place_even_from_another_history():
     leader = trained("e")[0]
     leader.lineage = 7
     assert patches.load([patches.checkpoint(leader)], follower).lineage == 7
+
+
+def test_a_label_is_not_held_for_a_line_that_was_lost_to_damage(app):
+    late = {"wait_seconds": 3600, "default": 0}
+    model = app.create(rule="linear", task="binary", features=1, late_labels=late)
+    model.ok("predict", {"x": [[1]] * 50, "id": list(range(50))})
+    model.ok("labels", {"id": list(range(49)), "y": [0] * 49}, wait=True)
+    app.stop_worker()
+    rewrite_stream(app, "state", lambda _, fields: flipped(fields))
+    app.start_worker()
+    model.ok("samples", {"x": [1], "y": 0})
+    wait_until(lambda: model.get()["state"] == "damaged", "the damage is noticed")
+    model.ok("reset", wait=True)
+    model.ok("labels", {"id": 49, "y": 1}, wait=True)
+    assert model.get()["metrics"]["samples"] == 1

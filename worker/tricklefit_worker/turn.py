@@ -147,7 +147,11 @@ class Turn:
         with suppress(Invalid):
             spec = with_params(spec, params or (replica.model.spec.params if replica.model else {}))
         self._copy.stored_params = None
-        consumer = await self._consumer_for(await asyncio.to_thread(applying.untrained, spec, challenger))
+        model = await asyncio.to_thread(applying.untrained, spec, challenger)
+        if model.trainer.held is not None:
+            # The line of late labels is lost with the state. No pending prediction has a later place than this.
+            model.trainer.held.start_at(lease.record.accepted + lease.record.pending)
+        consumer = await self._consumer_for(model)
         await consumer.skip_to_restore()
         replica.blobs += payloads.blob_keys([patch.payload for patch in lease.patches])
         await self._commit(consumer, None)

@@ -97,6 +97,10 @@ class HeldLabels:
         self.refill(self._batch_at(np.empty(0, np.intp)), np.empty(0))
         self._counts.data[:] = other._counts.data[PASSED_ON]
 
+    def start_at(self, place: int) -> None:
+        """For an empty line. A label with an earlier place is then passed on at once."""
+        self._counts.data[:] = place
+
     def _pass_on(
         self, batch: Batch, places: Floats, counting: NDArray[np.bool], learn: Callable[[Batch], int]
     ) -> int:
