@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from tricklefit.batch import Floats
 from tricklefit.core.features.memory import RowMemory
+from tricklefit.core.jit.compiled import InputMatrix, Kernel, Vector
 
 _FEWEST_ROWS = 16
 ROWS_BEFORE = 2 * _FEWEST_ROWS
@@ -102,11 +103,11 @@ def _is_unheard_of(earlier: Floats, latest: Floats) -> bool:
     length = min(len(latest), len(earlier) // _FEWEST_STRETCHES)
     stretches = _moments(earlier[len(earlier) % length :].reshape(-1, length).T)
     (sizes, spreads), (size, spread) = (
-        (np.hypot(*one), one[1]) for one in (stretches, _moments(latest[:length]))
+        (np.hypot(*one), one[1]) for one in (stretches, _moments(latest[:length, None]))
     )
     for before, now in (np.log(sizes), np.log(size)), (np.log(spreads), np.log(spread)):
         bar = max(_UNHEARD_OF * before.std(), np.log(_LEAST_FACTOR))
-        if bar < abs(now - before.mean()) < np.inf:
+        if bar < abs(now[0] - before.mean()) < np.inf:
             return True
     return False
 
@@ -143,11 +144,27 @@ def _is_large(factors: Floats) -> NDArray[np.bool]:
     return np.asarray((sizes > np.log(_LEAST_FACTOR)) & (sizes < np.log(1e15)))
 
 
+@Kernel
+def measure_columns(table: InputMatrix, centres: Vector, spreads: Vector, counts: Vector) -> None:
+    """All three come as zeros."""
+    for row in range(len(table)):
+        for column in range(len(counts)):
+            value = table[row, column]
+            counts[column] += value == value
+            centres[column] += value if value == value else 0.0
+    for column in range(len(counts)):
+        centres[column] /= counts[column]
+    for row in range(len(table)):
+        for column in range(len(counts)):
+            distance = abs(table[row, column] - centres[column])
+            spreads[column] += distance if distance == distance else 0.0
+
+
 def _moments(table: Floats) -> Moments:
-    """The mean and the mean distance from it, without the missing values."""
-    counts = np.count_nonzero(~np.isnan(table), axis=0)
-    centres = np.nansum(table, axis=0) / counts
-    return centres, np.nansum(np.abs(table - centres), axis=0) / counts
+    """Each column's mean and its mean distance from that, without the missing values."""
+    centres, spreads, counts = np.zeros((3, table.shape[1]))
+    measure_columns(np.ascontiguousarray(table), centres, spreads, counts)
+    return centres, spreads / counts
 
 
 def _jumps(earlier: Floats, latest: Floats) -> Floats:

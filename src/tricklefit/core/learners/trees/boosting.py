@@ -14,6 +14,8 @@ from tricklefit.core.features.encoding import Encoded
 from tricklefit.core.jit.compiled import (
     ByteMatrix,
     Bytes,
+    Counts,
+    Cube,
     HashMatrix,
     IndexMatrix,
     Indices,
@@ -26,13 +28,15 @@ from tricklefit.core.jit.compiled import (
     inline,
     unsigned_range,
 )
-from tricklefit.core.jit.histograms import LEAVES_AT_ONCE, add_gains, add_pair, take_sum
+from tricklefit.core.jit.histograms import LANES, LEAVES_AT_ONCE, add_gains, add_pair, take_sum
 from tricklefit.core.jit.simd import count_ones
 from tricklefit.core.tasks import BINARY, MULTICLASS, REGRESSION
 
 DEPTH, BINS = 6, 64
 MISSING_BIN = 0
 BLOCK_ROWS = 512
+# So many inputs' histograms are filled together. Each has a spare bin, which keeps like cells apart in the cache.
+AT_ONCE, HISTOGRAM_BINS, SPLIT_LEAVES = 4, BINS + 1, 1 << DEPTH - 1
 
 # For so few, going down a level with all rows at once costs more than it saves.
 _FEW_ROWS = 16
@@ -71,8 +75,8 @@ class Scratch(NamedTuple):
     leaf_of: Bytes
     slopes: SingleMatrix
     """(rows, 2): the gradient and the curvature."""
-    histogram: SingleCube
-    """(BINS, BINS // 2, 2): by bin and leaf, and all zeros between uses."""
+    histograms: SingleCube
+    """(AT_ONCE * HISTOGRAM_BINS, SPLIT_LEAVES, 2), and all zeros between uses."""
     gains: SingleMatrix
     """(BINS, LANES), the same."""
     orders: ByteMatrix
@@ -80,6 +84,20 @@ class Scratch(NamedTuple):
     totals: Matrix
     """(3, BINS)"""
     row_steps: Vector
+    columns: Indices
+
+
+def scratch_for(rows: int, inputs: int) -> Scratch:
+    return Scratch(
+        leaf_of=np.empty(rows, np.uint8),
+        slopes=np.empty((rows, 2), np.float32),
+        histograms=np.zeros((AT_ONCE * HISTOGRAM_BINS, SPLIT_LEAVES, 2), np.float32),
+        gains=np.zeros((BINS, LANES), np.float32),
+        orders=np.empty((inputs, BINS), np.uint8),
+        totals=np.empty((3, BINS)),
+        row_steps=np.empty(rows),
+        columns=np.empty(inputs, np.int32),
+    )
 
 
 @Kernel
@@ -160,6 +178,23 @@ def sum_leaves(trees: Trees, bins: ByteMatrix, leaf_of: Bytes, sums: SingleMatri
                     out[row] += values[block[row]]
 
 
+@Kernel
+def credit_splits(
+    trees: Trees, means: Cube, bins: ByteMatrix, outputs: Counts, bias: Vector, parts: Matrix
+) -> None:
+    """Adds each root's mean to a row's `bias`, and each step on its way down to the part of the split's input."""
+    for tree in range(len(trees.inputs)):
+        for row in range(len(outputs)):
+            if outputs[row] < means.shape[1]:
+                own, leaf = means[tree, outputs[row]], np.int64(_leaf_of(trees, tree, bins, row))
+                above, nodes, level = own[0], 2, 0
+                bias[row] += above
+                while nodes <= trees.leaves.shape[2]:
+                    here = own[nodes - 1 + (leaf & nodes - 1)]
+                    parts[row, trees.inputs[tree, level]] += here - above
+                    above, nodes, level = here, 2 * nodes, level + 1
+
+
 @inline
 def _chance(seed: int, salt: int) -> float:
     """From 0 to 1, by the mixing step of SplitMix64."""
@@ -179,37 +214,61 @@ def _set_slopes(sample: Sample, task: int, output: int, start: int, end: int, sl
 
 
 @inline
-def _order_bins(sample: Sample, scratch: Scratch, column: int, rows: int, chance: float, l2: float) -> None:
-    """A number's bins stay in order, with the missing one at an end or in the middle. A category's are sorted."""
-    order, count, keys = scratch.orders[column], sample.bin_counts[column], scratch.totals
-    if sample.middle_bins[column] >= 0:
-        at_an_end = sample.gaps[column] and chance >= 1 / 3
-        missing_at = (count - 1) * (chance < 2 / 3) if at_an_end else sample.middle_bins[column]
-        for place in range(count):
-            order[place] = place + (place < missing_at)
-        order[missing_at] = MISSING_BIN
-        return
-    for place in range(count):
-        keys[0, place], keys[1, place] = 0.0, l2
-    for row in unsigned_range(0, rows):
-        keys[0, sample.bins[column, row]] += scratch.slopes[row, 0]
-        keys[1, sample.bins[column, row]] += scratch.slopes[row, 1]
-    for new in range(count):
-        keys[2, new], place = keys[0, new] / keys[1, new], new
-        while place and keys[2, order[place - 1]] > keys[2, new]:
+def _fill_histograms(bins: ByteMatrix, columns: Indices, scratch: Scratch, start: int, end: int) -> None:
+    """For up to AT_ONCE inputs. One alone would often have to wait for its last addition to the same cell."""
+    cells, slopes, last = scratch.histograms, scratch.slopes, len(columns) - 1
+    first, second = bins[columns[0]], bins[columns[min(1, last)]]
+    third, fourth = bins[columns[min(2, last)]], bins[columns[last]]
+    for row in unsigned_range(start, end):
+        leaf = scratch.leaf_of[row]
+        add_pair(cells, slopes, leaf + SPLIT_LEAVES * first[row], row)
+        if last > 0:
+            add_pair(cells, slopes, leaf + SPLIT_LEAVES * (second[row] + HISTOGRAM_BINS), row)
+        if last > 1:
+            add_pair(cells, slopes, leaf + SPLIT_LEAVES * (third[row] + 2 * HISTOGRAM_BINS), row)
+        if last > 2:
+            add_pair(cells, slopes, leaf + SPLIT_LEAVES * (fourth[row] + 3 * HISTOGRAM_BINS), row)
+
+
+@inline
+def _order_by_slope(histogram: SingleCube, order: Bytes, keys: Vector, l2: float) -> None:
+    """From a histogram of the root, which is left as zeros."""
+    for new in range(len(order)):
+        cell, place = histogram[new, 0], new
+        keys[new], cell[0], cell[1] = cell[0] / (cell[1] + l2), 0.0, 0.0
+        while place and keys[order[place - 1]] > keys[new]:
             order[place] = order[place - 1]
             place -= 1
         order[place] = new
 
 
 @inline
+def _order_bins(sample: Sample, scratch: Scratch, rows: int, l2: float, seed: int) -> None:
+    """A number's bins stay in order, with the missing one at an end or in the middle. A category's are sorted."""
+    categories = 0
+    for column in range(len(sample.bins)):
+        order, count, chance = scratch.orders[column], sample.bin_counts[column], _chance(seed, 1 + column)
+        if sample.middle_bins[column] < 0:
+            scratch.columns[categories], categories = column, categories + 1
+            continue
+        at_an_end = sample.gaps[column] and chance >= 1 / 3
+        missing_at = (count - 1) * (chance < 2 / 3) if at_an_end else sample.middle_bins[column]
+        for place in range(count):
+            order[place] = place + (place < missing_at)
+        order[missing_at] = MISSING_BIN
+    for first in range(0, categories, AT_ONCE):
+        columns = scratch.columns[first : min(first + AT_ONCE, categories)]
+        _fill_histograms(sample.bins, columns, scratch, 0, rows)
+        for slot in range(len(columns)):
+            order = scratch.orders[columns[slot], : sample.bin_counts[columns[slot]]]
+            _order_by_slope(scratch.histograms[slot * HISTOGRAM_BINS :], order, scratch.totals[0], l2)
+
+
+@inline
 def _best_cut(
-    bins: Bytes, order: Bytes, scratch: Scratch, start: int, end: int, leaves: int, l2: float
+    histogram: SingleCube, order: Bytes, gains: SingleMatrix, leaves: int, l2: float
 ) -> tuple[float, int]:
     """The gain, and how many of the ordered bins stay left."""
-    histogram, slopes, leaf_of, gains = scratch.histogram, scratch.slopes, scratch.leaf_of, scratch.gains
-    for row in unsigned_range(start, end):
-        add_pair(histogram, slopes, BINS // 2 * bins[row] + leaf_of[row], row)
     for leaf in range(0, leaves, LEAVES_AT_ONCE):
         add_gains(histogram, order, gains, leaf, l2)
     best, most = len(order) - 1, take_sum(gains[len(order) - 1])
@@ -219,6 +278,25 @@ def _best_cut(
         if gain > most or gain == most == 0:
             best, most = place, gain
     return most, best + 1
+
+
+@inline
+def _best_split(
+    sample: Sample, scratch: Scratch, count: int, start: int, end: int, leaves: int, l2: float
+) -> tuple[int, int]:
+    """Among the first `count` of `scratch.columns`: the input, and how many of its ordered bins stay left."""
+    most, best, kept = -1.0, 0, BINS
+    for first in range(0, count, AT_ONCE):
+        columns = scratch.columns[first : min(first + AT_ONCE, count)]
+        _fill_histograms(sample.bins, columns, scratch, start, end)
+        for slot in range(len(columns)):
+            order = scratch.orders[columns[slot], : sample.bin_counts[columns[slot]]]
+            gain, cut = _best_cut(
+                scratch.histograms[slot * HISTOGRAM_BINS :], order, scratch.gains, leaves, l2
+            )
+            if gain > most:
+                most, best, kept = gain, columns[slot], cut
+    return best, kept
 
 
 @inline
@@ -239,20 +317,16 @@ def _split(
     # Categories, which come last, are put in order by all rows.
     first, end = (0, rows) if sample.middle_bins[-1] < 0 else (start, start + bag)
     _set_slopes(sample, task, _neediest_output(sample, rows, seed), first, end, scratch.slopes)
-    leaf_of = scratch.leaf_of[start : start + bag]
-    for row in range(bag):
-        leaf_of[row] = 0
-    for column in range(len(sample.bins)):
-        _order_bins(sample, scratch, column, rows, _chance(seed, 1 + column), 10 * l2)
-    level = 0
+    for row in unsigned_range(first, end):
+        scratch.leaf_of[row] = 0
+    _order_bins(sample, scratch, rows, 10 * l2, seed)
+    leaf_of, level = scratch.leaf_of[start : start + bag], 0
     while 1 << level < trees.leaves.shape[2]:
-        most, best, kept = -1.0, 0, BINS
+        count = 0
         for column in range(len(sample.bins)):
-            if _chance(seed + level + 1, column) < share:
-                order = scratch.orders[column, : sample.bin_counts[column]]
-                gain, cut = _best_cut(sample.bins[column], order, scratch, start, start + bag, 1 << level, l2)
-                if gain > most:
-                    most, best, kept = gain, column, cut
+            scratch.columns[count] = column
+            count += _chance(seed + level + 1, column) < share
+        best, kept = _best_split(sample, scratch, count, start, start + bag, 1 << level, l2)
         mask = np.uint64(0)
         for place in range(kept, sample.bin_counts[best]):
             mask |= _ONE << np.uint64(scratch.orders[best, place])
@@ -266,7 +340,7 @@ def _fit_leaves(
     leaves: SingleMatrix, sample: Sample, scratch: Scratch, task: int, rows: int, rate: float, l2: float
 ) -> None:
     """A shortened Newton step in each leaf, from the first `rows`. All rows' fitted values follow."""
-    leaf_of = scratch.leaf_of
+    leaf_of, row_steps = scratch.leaf_of, scratch.row_steps
     gradients, curvatures, steps = scratch.totals[0], scratch.totals[1], scratch.totals[2]
     for output in range(len(sample.fitted)):
         truths, fitted = sample.truths[output], sample.fitted[output]
@@ -281,20 +355,29 @@ def _fit_leaves(
             step = step if task == REGRESSION else min(max(step, -_LARGEST_STEP), _LARGEST_STEP)
             leaves[output, leaf] = rate * step
             leaves[-1, leaf] = curvatures[leaf] + (leaves[-1, leaf] if output else 0.0)
+            # Probabilities are multiplied by the leaf's odds, which spares an exponential for each row.
             steps[leaf] = rate * step if task == REGRESSION else math.exp(rate * step)
-        # Probabilities are multiplied by the leaf's odds, which spares an exponential for each row.
         for row in range(len(fitted)):
-            scratch.row_steps[row] = steps[leaf_of[row]]
+            row_steps[row] = steps[leaf_of[row]]
         # Apart from the look-ups, this loop can take several rows at once.
         for row in range(len(fitted)):
-            fitted[row] = _moved(fitted[row], scratch.row_steps[row], task)
+            fitted[row] = _moved(fitted[row], row_steps[row], task)
     if task == MULTICLASS:
-        for row in range(len(leaf_of)):
-            total = 0.0
-            for output in range(len(sample.fitted)):
-                total += sample.fitted[output, row]
-            for output in range(len(sample.fitted)):
-                sample.fitted[output, row] = max(sample.fitted[output, row] / total, _SURE)
+        _normalise(sample.fitted, row_steps)
+
+
+@inline
+def _normalise(chances: Matrix, totals: Vector) -> None:
+    for row in range(len(totals)):
+        totals[row] = 0.0
+    for output in range(len(chances)):
+        own = chances[output]
+        for row in range(len(totals)):
+            totals[row] += own[row]
+    for output in range(len(chances)):
+        own = chances[output]
+        for row in range(len(totals)):
+            own[row] = max(own[row] / totals[row], _SURE)
 
 
 @inline

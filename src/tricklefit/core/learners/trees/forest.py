@@ -14,11 +14,10 @@ from tricklefit.batch import Floats
 from tricklefit.core.features.binning import COLUMN, FrequentValues, sorted_columns
 from tricklefit.core.features.encoding import Encoded
 from tricklefit.core.features.stage import Rows
-from tricklefit.core.jit.histograms import LANES
 from tricklefit.core.learners.protocol import Candidate, Learner, Parts, Round, Rule, RuleParams, Setup
 from tricklefit.core.learners.targets import MOST_CLASSES, Targets, add_outputs, check_base, targets_of
 from tricklefit.core.learners.trees import boosting
-from tricklefit.core.learners.trees.boosting import BINS, DEPTH, Sample, Scratch, Trees
+from tricklefit.core.learners.trees.boosting import BINS, DEPTH, Sample, Trees
 from tricklefit.core.state import require, within
 from tricklefit.core.tasks import REGRESSION
 
@@ -39,7 +38,6 @@ _EXTRA_TREES = 1.15
 # In visits of a row: about a third of a second.
 _MOST_WORK = 6e8
 BEYOND = np.finfo(np.float64).max
-_EXPLAINED_ROWS = 256
 
 
 class Params(RuleParams):
@@ -90,23 +88,13 @@ class Forest(Learner):
 
     def explain(self, rows: Rows, outputs: NDArray[np.intp]) -> Parts:
         """Each split is credited with the change that it makes to the mean of the leaves below (Saabas 2014)."""
-        known = outputs < self._outputs
         bias = np.append(self._base.data, 0)[outputs.clip(max=self._base.size)]
         parts = np.zeros((len(outputs), self._inputs))
         if self._splits.size:
-            trees, bins, means = self._trees, self._bins(rows.raw, rows.sparse), self._node_means()
-            each = np.arange(len(trees.inputs))[:, None]
-            for chosen in np.array_split(np.flatnonzero(known), len(outputs) // _EXPLAINED_ROWS + 1):
-                node, above = np.zeros((len(each), len(chosen)), np.intp), means[0][:, outputs[chosen], 0]
-                bias[chosen] += above.sum(axis=0)
-                for level, below in enumerate(means[1:]):
-                    inputs = trees.inputs[:, level, None]
-                    node |= ((trees.masks[:, level, None] >> bins[inputs, chosen]) & 1).astype(
-                        np.intp
-                    ) << level
-                    here = below[each, outputs[chosen], node]
-                    np.add.at(parts, (chosen, inputs), here - above)
-                    above = here
+            bins = self._bins(rows.raw, rows.sparse)
+            boosting.credit_splits(
+                self._trees, self._node_means(), bins, outputs.astype(np.int64), bias, parts
+            )
         return Parts(bias, parts, np.zeros(rows.sparse.entries))
 
     def end_round(self, ended: Round) -> None:
@@ -245,11 +233,7 @@ class Forest(Learner):
         sample.fitted[:] = (
             0.0 if regression else counts[:, None] / (sample.weights.sum() + max(len(counts), 2) / 2)
         )
-        scratch = Scratch(
-            np.empty(total, np.uint8), np.empty((total, 2), np.float32), np.zeros((BINS, BINS // 2, 2), np.float32),
-            np.zeros((BINS, LANES), np.float32), np.empty((self._inputs, BINS), np.uint8), np.empty((3, BINS)),
-            np.empty(total),
-        )  # fmt: skip
+        scratch = boosting.scratch_for(total, self._inputs)
         return boosting.boost(
             trees, sample, scratch, self._task.kind, grown, rows, self._bag(rows), self._input_share, rate,
             _L2, int(10 + 2 / rate), int(ended.random.integers(1, 2**62)),
@@ -284,15 +268,15 @@ class Forest(Learner):
         self._base.replace(base)
         self._facts.data[LEAVES] = trees.leaves.shape[2]
 
-    def _node_means(self) -> list[Floats]:
-        """For each level from the root down: (trees, outputs, nodes), in the units of the score."""
+    def _node_means(self) -> Floats:
+        """(trees, outputs, nodes), level by level from the root down, in the units of the score."""
         leaves = self._trees.leaves.astype(np.float64)
         means, weights = [self._facts.data[SCALE] * leaves[:, :-1]], leaves[:, -1:] + 1e-12
         while half := weights.shape[2] // 2:
             right = weights[..., half:] / (weights[..., :half] + weights[..., half:])
             means.append(means[-1][..., :half] * (1 - right) + means[-1][..., half:] * right)
             weights = weights[..., :half] + weights[..., half:]
-        return means[::-1]
+        return np.concatenate(means[::-1], axis=2)
 
 
 RULE = Rule(
