@@ -112,11 +112,23 @@ def test_a_table_sorted_by_an_input_is_served_well_over_its_whole_range(task, si
     assert sums == pytest.approx(answer["score"], abs=1e-3)
 
 
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_an_order_that_does_no_harm_leaves_earlier_rows_to_the_blend(task):
+    random = np.random.default_rng(0)
+    numbers = random.normal(size=(4000, 30))
+    labels = numbers[:, 1:] @ random.normal(size=29) + random.normal(0, 0.3, 4000)
+    labels = labels if task == "regression" else 1 * (labels > 0)
+    order = np.argsort(numbers[:3000, 0])
+    answers = predicted(taught(numbers[order], labels[order], task=task), numbers[3000:])["y"]
+    assert np.abs(answers - labels[3000:]).mean() < (0.3 if task == "regression" else 0.05)
+
+
 def test_rows_from_long_ago_are_scored_as_they_were_served():
     numbers, labels = curved(2020)
-    order = np.append(np.argsort(numbers[:2000, 2]), np.arange(2000, 2020))
+    order = np.append(np.argsort(numbers[:2000, 1]), np.arange(2000, 2020))
     model = taught(numbers[order][:2000], labels[order][:2000], task="regression")
     model.trainer.end_round()
+    assert model.ensemble.upsets.earlier_rows(numbers[2000:]) is not None
     served = predicted(model, numbers[2000:])["y"]
     model.learn(batch_for(model, numbers[2000:], labels[2000:]))
     assert [chosen for _, chosen in model.scoreboard.recent_predictions()[-20:]] == pytest.approx(served)

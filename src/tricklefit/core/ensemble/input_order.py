@@ -1,8 +1,10 @@
 """Notices that rows come in the order of an input, as those of a sorted table do, or those with a date.
 
 The blend is fitted to the rows that come next, so it favours learners that follow the latest ones. For a row from
-well before those, the trees are far better: they alone weigh all remembered rows alike.
+well before those, the trees may be far better: they alone weigh all remembered rows alike.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +21,7 @@ _PROBES, _LATEST_PROBES = 64, 2
 # With fewer that are earlier, a rare value could pass for an order.
 _FEWEST_EARLIER = 6
 _FEWEST_ROWS = 4 * _PROBES
+_TESTED_ROWS = 256
 
 
 class InputOrder:
@@ -37,7 +40,8 @@ class InputOrder:
     def forget(self) -> None:
         self._facts.data[:] = 0
 
-    def review(self, memory: RowMemory) -> None:
+    def review(self, memory: RowMemory, is_forgotten: Callable[[NDArray[np.intp]], bool]) -> None:
+        """An order counts only if the blend has forgotten its earlier rows. The test gets some of their places."""
         self.forget()
         if len(memory) < _FEWEST_ROWS:
             return
@@ -46,8 +50,12 @@ class InputOrder:
         highest = np.fmax.accumulate(signed)
         limits = highest[-_LATEST_PROBES - 1]
         earlier = (signed < limits).sum(axis=0) * ~(signed < highest).any(axis=0)
-        if earlier[best := int(earlier.argmax())] >= _FEWEST_EARLIER:
-            self._facts.data[:] = best % self._numbers, 1 if best < self._numbers else -1, limits[best]
+        if earlier[best := int(earlier.argmax())] < _FEWEST_EARLIER:
+            return
+        column, sign = best % self._numbers, 1 if best < self._numbers else -1
+        places = np.flatnonzero(sign * memory.raw[:, column] < limits[best])
+        if is_forgotten(places[:: len(places) // _TESTED_ROWS + 1]):
+            self._facts.data[:] = column, sign, limits[best]
 
     def check(self) -> None:
         facts = self._facts.used

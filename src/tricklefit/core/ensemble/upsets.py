@@ -133,13 +133,29 @@ class Upsets:
     def begin_round(self, last_rows: int) -> None:
         samples = self._blend.samples
         if self._input_order:
-            self._input_order.review(self._memory)
+            self._input_order.review(self._memory, self._is_forgotten)
         if (
             self._lookout
             and len(self._memory) >= lookout.USUAL_ROWS
             and self._lookout.is_due(samples, last_rows)
         ):
             self._lookout.freeze(self._with_units(slice(-lookout.USUAL_ROWS, None)), samples)
+
+    def _is_forgotten(self, places: NDArray[np.intp]) -> bool:
+        """Whether the blend does clearly worse on these remembered rows than the trees do.
+
+        Trees flatter themselves on rows that they have learned, so they count as no better than the best learner
+        is on new rows.
+        """
+        assert self.trees is not None
+        ensemble, targets = self._ensemble, self._memory.targets[places]
+        rows, each = ensemble.frozen_scores(self._features.rows_from(*self._memory.rows_at(places)))
+        with np.errstate(all="ignore"):
+            blend, trees = (
+                forgetting.losses_of(self._task, targets, scores).mean()
+                for scores in (ensemble.frozen_blend(rows, each), each[self._learners.index(self.trees)])
+            )
+            return bool(blend > _SUSPICIOUS * max(trees, self._blend.losses.min()))
 
     def _follow_loss(self, ended: Round) -> bool:
         """After a round that went badly, looks for a change of units and then for drift."""
