@@ -110,6 +110,15 @@ def test_a_key_whose_slope_changes_learns_it_anew():
     assert errors_after(keys, loads, labels)[1][0] < 1
 
 
+def test_a_key_that_wakes_after_a_run_of_zeros_has_its_noise_learned():
+    keys, loads, _ = fleet(TICKS + 130)
+    awake = np.arange(len(keys)) // KEYS > 100 + 20 * keys
+    model, errors = errors_after(keys, loads, np.random.default_rng(0).poisson(25 * awake) * 1.0)
+    noises = [one.noise for one in reports.key_metrics(model, None, KEYS, 0).keys]
+    assert noises == pytest.approx([5] * KEYS, rel=0.3)
+    assert errors.mean() < 4.5
+
+
 def test_a_forecaster_follows_an_input_into_another_unit():
     times, heat = hours(2000), np.random.default_rng(1).normal(20, 4, 2000)
     rows, labels = np.c_[times, heat], load(times, wander=0) + 3 * heat
