@@ -119,6 +119,20 @@ def test_a_key_that_wakes_after_a_run_of_zeros_has_its_noise_learned():
     assert errors.mean() < 4.5
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("time", [None, "at"])
+def test_a_step_that_a_rare_input_marks_is_no_change_of_unit(time, seed):
+    random, keys, errors = np.random.default_rng(seed), names(np.arange(20)), []
+    levels, phases = random.lognormal(3, 1, 20), random.integers(0, 150, 20)
+    model = new_model(FEATURES | {"at": "datetime"}, task="regression", per="device", time=time)
+    for day, now in enumerate(hours(300 * 24)[::24]):
+        promoted = (day + phases) % 150 > 142
+        rows, means = np.c_[promoted, np.full(20, now)], levels * (1 + 3 * promoted)
+        errors.append(predicted(model, rows, keys)["y"] - means)
+        model.learn(batch_for(model, rows, random.poisson(means), keys))
+    assert np.sqrt(np.square(errors[75:]).mean()) < 4
+
+
 def test_a_forecaster_follows_an_input_into_another_unit():
     times, heat = hours(2000), np.random.default_rng(1).normal(20, 4, 2000)
     rows, labels = np.c_[times, heat], load(times, wander=0) + 3 * heat

@@ -22,6 +22,7 @@ RATIO, SHIFT = range(2)
 FAR_OUT = 20.0
 """Values count in the statistics as at most this many scales from the centre, and rows beyond weigh less."""
 _LARGEST = 1e50
+_ODDEST = 10.0
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-300, 1e307
 _LONGEST_BLOCK = 64
 _QUIET_SPAN, _QUIET_SAMPLES = 0.2, 512
@@ -212,6 +213,15 @@ class Scaler:
         out = np.empty(numbers.shape)
         standardise_rows(self._frozen.data, numbers, out)
         return out
+
+    def oddness(self, numbers: Floats, columns: list[int]) -> Floats:
+        """For each row: how many frozen standard deviations the farthest of these columns is from its centre."""
+        assert self._frozen is not None
+        centres, inverses = self._frozen.data[:, columns]
+        with np.errstate(all="ignore"):
+            # The first move of a feature is as odd as can be.
+            distances = np.abs(numbers[:, columns] - centres) * np.where(inverses > 0, inverses, np.inf)
+        return np.asarray(np.fmax.reduce(distances, axis=1, initial=0.0).clip(max=_ODDEST))
 
     def freeze(self) -> None:
         assert self._frozen is not None

@@ -187,7 +187,9 @@ class Panel:
             self.effects.add_guesses(asked.keys, this_round, rows.numbers, guesses)
         if self.units:
             flat = self.keys.flat(asked.keys, labels)
-            converted = self.units.learn(asked, this_round, guesses, labels)
+            scaler = self._features.scaler
+            oddness = scaler.oddness(rows.raw, self.sloped) if scaler else np.zeros(len(labels))
+            converted = self.units.learn(asked, this_round, oddness, guesses, labels)
             targets = converted.labels
         if self._recent:
             self._recent.add(asked, targets, guesses[:, None])

@@ -15,8 +15,9 @@ from tricklefit.core.panel.keys import NO_KEY
 from tricklefit.core.state import mark
 
 # A key's row, in the model's unit. GAP is how far its latest labels lay above their guesses, and ERROR the usual miss
-# beyond that, over so many SAMPLES. LOW and HIGH are its range. PLACE is its row of `units` plus one, or 0 for none.
-GAP, ERROR, SAMPLES, LOW, HIGH, PLACE = range(6)
+# beyond that, over so many SAMPLES. LOW and HIGH are its range. ODDNESS is how far its inputs usually lie from all
+# keys' mean. PLACE is its row of `units` plus one, or 0 for none.
+GAP, ERROR, SAMPLES, LOW, HIGH, ODDNESS, PLACE = range(7)
 # A row of `units`: label = FACTOR · label in the model's unit + OFFSET. Then what was served when its last ROUND began.
 FACTOR, OFFSET, FROZEN_FACTOR, FROZEN_OFFSET, ROUND = range(5)
 # Then the open trial: its count of ROWS, the time of the first, its log-likelihood beside no change, the means of its
@@ -35,6 +36,8 @@ _LEAST_FACTOR = 1.4
 _FAR_OFF, _LOST = 4.0, 20.0
 # In ranges of the key's labels: so far off, one or two labels are no part of it.
 _GLITCH = 30.0
+# In standard deviations: an input that is so far out, and twice as far as is usual for its key, is a rare one.
+_RARE = 3.0
 _GAP_SAMPLES, _ERROR_SAMPLES = 4, 16
 # With fewer samples, neither a key's range nor its usual error is known well.
 _YOUNG = 12
@@ -232,7 +235,7 @@ def _is_far_off(own: Vector, expected: float, label: float, miss: float) -> bool
 
 
 @inline
-def _watch_label(watch: Watch, key: int, guess: float, sent: float, time: float) -> float:
+def _watch_label(watch: Watch, key: int, guess: float, sent: float, time: float, oddness: float) -> float:
     """Returns the label in the model's unit."""
     own = watch.keys[key]
     if own[SAMPLES] == 0 and (watch.facts[FACTOR] != 1 or watch.facts[OFFSET] != 0):
@@ -252,7 +255,11 @@ def _watch_label(watch: Watch, key: int, guess: float, sent: float, time: float)
     if not ((own[PLACE] and trial[ROWS]) or _is_far_off(own, expected, label, miss)):
         own[GAP] = clipped(own[GAP] + (label - expected) / _GAP_SAMPLES, LARGEST)
         _follow_error(own, abs(label - expected))
+        own[ODDNESS] += (oddness - own[ODDNESS]) / own[SAMPLES]
         _widen(own, label)
+        return taught
+    if not (own[PLACE] and trial[ROWS]) and oddness > max(_RARE, 2 * own[ODDNESS]):
+        # A rare input, such as the flag of a promotion, may be the cause. Its effect must reach the learners.
         return taught
     trial = watch.units[_claim(watch, key)]
     _add_to_trial(trial, expected, label, time)
@@ -267,7 +274,13 @@ def _watch_label(watch: Watch, key: int, guess: float, sent: float, time: float)
 
 @Kernel
 def watch_rows(
-    watch: Watch, keys: Indices, times: InputVector, guesses: InputVector, labels: InputVector, out: Matrix
+    watch: Watch,
+    keys: Indices,
+    times: InputVector,
+    oddness: InputVector,
+    guesses: InputVector,
+    labels: InputVector,
+    out: Matrix,
 ) -> None:
     """`units` has a spare row for each."""
     for row in range(len(keys)):
@@ -283,4 +296,5 @@ def watch_rows(
             for field in (FROZEN_FACTOR, FROZEN_OFFSET):
                 out[field, row] = watch.units[place, field]
         mark(watch.key_marks, key)
-        out[TAUGHT, row] = _watch_label(watch, key, clipped(guesses[row], LARGEST), labels[row], time)
+        guess = clipped(guesses[row], LARGEST)
+        out[TAUGHT, row] = _watch_label(watch, key, guess, labels[row], time, oddness[row])

@@ -73,11 +73,13 @@ class Units:
         trials.find_units(self._watch(), keys, out)
         return Conversion(*out)
 
-    def learn(self, asked: Asked, this_round: int, guesses: Floats, labels: Floats) -> Converted:
-        """`guesses` are predictions in the model's unit, from the start of the round."""
+    def learn(
+        self, asked: Asked, this_round: int, oddness: Floats, guesses: Floats, labels: Floats
+    ) -> Converted:
+        """`guesses` are predictions in the model's unit, from the start of the round. See `Scaler.oddness`."""
         out = np.empty((trials.TAUGHT + 1, len(labels)))
         self._units.reserve(self._units.size + len(labels))
-        trials.watch_rows(self._watch(this_round), asked.keys, asked.times, guesses, labels, out)
+        trials.watch_rows(self._watch(this_round), asked.keys, asked.times, oddness, guesses, labels, out)
         self._units.size = int(self._facts.data[TAKEN])
         return Converted(out[trials.TAUGHT], Conversion(*out[:2]), Conversion(*out[2:4]))
 
