@@ -60,6 +60,13 @@ def test_a_machine_that_is_switched_on_and_off_has_its_hours_learned():
     assert np.abs(day_after(labels)[1]["y"] - labels[-24:]).mean() < 3
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_first_rise_from_zero_is_no_change_of_unit(seed):
+    times = hours(5 * 24)
+    labels = np.random.default_rng(seed).poisson(100 * np.sin(np.pi * times / 86_400) ** 2) * 1.0
+    assert forecaster(times, labels).panel.usual_factor == 1
+
+
 def fleet(ticks):
     """Keys, loads and labels, with noise of a mean size of 0.4."""
     random, keys = np.random.default_rng(1), np.arange(KEYS * ticks) % KEYS

@@ -231,7 +231,8 @@ def _follow_noise(fleet: Fleet, own: Vector, error: float, noise: float, doubt: 
     if changed or abs(own[RUN]) >= _LONGEST_RUN:
         for term in range(fleet.scratch.shape[1] if changed else 1):
             _loosen(own, fleet.scratch[-1], term, 1e6)
-        own[RUN] = 0.0
+        # The new level explains those of the run.
+        own[RUN], own[OUTLIERS] = 0.0, max(own[OUTLIERS] - _LONGEST_RUN, 0.0)
         if changed:
             # Or it is the noise that has grown, as after a long run of zeros. That too is learned anew.
             own[OUTLIERS], own[WITNESSES] = 0.0, min(own[WITNESSES], 1.0)

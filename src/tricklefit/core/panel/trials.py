@@ -19,10 +19,12 @@ from tricklefit.core.state import mark
 # keys' mean. PLACE is its row of `units` plus one, or 0 for none.
 GAP, ERROR, SAMPLES, LOW, HIGH, ODDNESS, PLACE = range(7)
 # A row of `units`: label = FACTOR · label in the model's unit + OFFSET. Then what was served when its last ROUND began.
-FACTOR, OFFSET, FROZEN_FACTOR, FROZEN_OFFSET, ROUND = range(5)
-# Then the open trial: its count of ROWS, the time of the first, its log-likelihood beside no change, the means of its
-# guesses and labels, and their sums about those.
-ROWS, SINCE, EVIDENCE, GUESS, LABEL, GUESS_SQUARES, PRODUCTS, LABEL_SQUARES = range(ROUND + 1, ROUND + 9)
+# RETURNED is 1 once the key has come back from a lasting step, as a machine does that is switched off and on.
+FACTOR, OFFSET, FROZEN_FACTOR, FROZEN_OFFSET, ROUND, RETURNED = range(6)
+# Then the open trial: its count of ROWS, the time of the first, its log-likelihood beside no change, and the farthest
+# that its mean label has lain BEYOND the range. Last, the means of its guesses and labels, and their sums about those.
+ROWS, SINCE, EVIDENCE, BEYOND = range(RETURNED + 1, RETURNED + 5)
+GUESS, LABEL, GUESS_SQUARES, PRODUCTS, LABEL_SQUARES = range(BEYOND + 1, BEYOND + 6)
 # `facts` starts with the FACTOR and OFFSET of a new key. TAKEN counts the rows of `units` in use, and NEGATIVE is 1
 # once a label has been sent that was.
 TAKEN, NEGATIVE = 2, 3
@@ -40,9 +42,11 @@ _GLITCH = 30.0
 _RARE = 3.0
 _GAP_SAMPLES, _ERROR_SAMPLES = 4, 16
 # With fewer samples, neither a key's range nor its usual error is known well.
-_YOUNG = 12
-# A trial is served from its third label, and becomes the key's unit after the second count.
-_SERVED_FROM, _SETTLED_FROM = 3, 48
+_YOUNG = 32
+# A trial is served from its second label, and becomes the key's unit after the second count.
+_SERVED_FROM, _SETTLED_FROM = 2, 48
+# With fewer labels, a plain step cannot be told from a factor.
+_CONCLUDED_FROM = 4
 # A fall to values that the key has had before must outlast a long weekend, and so many labels.
 _LONGEST_LULL, _LULL_ROWS = 3 * DAY, 8
 # In nats. Evidence is capped, so that a return to the old unit shows at once.
@@ -88,9 +92,9 @@ def _is_large(factor: float) -> bool:
 
 @inline
 def _is_unheard_of(own: Vector, trial: Vector, slope: float) -> bool:
-    if own[LOW] <= trial[LABEL] <= own[HIGH]:
-        return False
-    return bool(_is_large(slope) or abs(trial[LABEL] - trial[GUESS]) > own[HIGH] - own[LOW])
+    """Whether the trial's labels have left the key's range, by a large factor or by a step wider than that range."""
+    wide = abs(trial[LABEL] - trial[GUESS]) > own[HIGH] - own[LOW]
+    return bool(trial[BEYOND] > 0 and (wide or _is_large(slope)))
 
 
 @inline
@@ -151,6 +155,19 @@ def _widen(own: Vector, label: float) -> None:
 
 
 @inline
+def _beyond(own: Vector, label: float) -> float:
+    return float(max(own[LOW] - label, label - own[HIGH], 0.0))
+
+
+@inline
+def _admit(own: Vector, level: float) -> None:
+    """What has come and gone may come again, a little higher or lower. It is then learned like any other label."""
+    margin = min(max(abs(level) / 4, own[ERROR]), _beyond(own, level))
+    for end in (level - margin, level + margin):
+        _widen(own, clipped(end, LARGEST))
+
+
+@inline
 def _add_to_trial(trial: Vector, guess: float, label: float, time: float) -> None:
     if not trial[ROWS]:
         for field in range(ROWS, len(trial)):
@@ -189,9 +206,8 @@ def _weigh(own: Vector, trial: Vector, guess: float, label: float, miss: float) 
         own[ERROR], trial[EVIDENCE] = min(own[ERROR] * min(miss, own_miss), LARGEST), 0.0
         _widen(own, label)
     if not trial[EVIDENCE] > 0:
-        # What has come and gone may come again, and is then learned like any other label.
-        if trial[ROWS] >= _SERVED_FROM or abs(trial[LABEL] - trial[GUESS]) < _GLITCH * (own[HIGH] - own[LOW]):
-            _widen(own, trial[LABEL])
+        if trial[ROWS] > _SERVED_FROM or abs(trial[LABEL] - trial[GUESS]) < _GLITCH * (own[HIGH] - own[LOW]):
+            _admit(own, trial[LABEL])
         trial[ROWS] = trial[EVIDENCE] = 0.0
 
 
@@ -200,16 +216,17 @@ def _conclude(own: Vector, trial: Vector, lasting: bool) -> None:
     """Ends a trial that has found a unit, or that has found a step which the model can follow by itself."""
     slope = _slope(trial, own[ERROR])
     unheard_of = _is_unheard_of(own, trial, slope)
-    falls = slope < 1 / _LEAST_FACTOR and own[LOW] <= trial[GUESS] <= own[HIGH]
+    falls = slope < 1 / _LEAST_FACTOR and own[LOW] <= trial[GUESS] <= own[HIGH] and not trial[RETURNED]
+    factor, offset = _with_trial(trial, slope)
+    is_back = own[LOW] <= factor * trial[GUESS] + offset <= own[HIGH] and not _is_large(factor)
+    is_back &= trial[FACTOR] != 1 or trial[OFFSET] != 0
     if not (unheard_of or falls):
         own[GAP] = clipped(own[GAP] + trial[LABEL] - trial[GUESS], LARGEST)
+    elif is_back:
+        # The other unit was only a part of the key's range.
+        _admit(own, clipped(trial[FACTOR] * trial[GUESS] + trial[OFFSET], LARGEST))
+        trial[FACTOR], trial[OFFSET], trial[RETURNED] = 1.0, 0.0, 1.0
     elif trial[ROWS] >= _SETTLED_FROM if unheard_of else lasting:
-        former = trial[FACTOR] * trial[GUESS] + trial[OFFSET]
-        factor, offset = _with_trial(trial, slope)
-        if own[LOW] <= factor * trial[GUESS] + offset <= own[HIGH] and not _is_large(factor):
-            # It is back in the model's unit, so the other was only a part of its range.
-            _widen(own, clipped(former, LARGEST))
-            factor, offset = 1.0, 0.0
         trial[FACTOR], trial[OFFSET] = factor, offset
     else:
         return
@@ -218,17 +235,19 @@ def _conclude(own: Vector, trial: Vector, lasting: bool) -> None:
 
 @inline
 def _follow_error(own: Vector, error: float) -> None:
-    own[SAMPLES] = min(own[SAMPLES] + 1, _ERROR_SAMPLES)
-    counted = error if own[SAMPLES] < _YOUNG else min(error, _FAR_OFF * own[ERROR])
+    own[SAMPLES] = min(own[SAMPLES] + 1, _YOUNG)
+    counted = error if own[SAMPLES] < _ERROR_SAMPLES else min(error, _FAR_OFF * own[ERROR])
     least = 1e-9 * min(abs(own[LOW]), abs(own[HIGH])) + 1 / LARGEST
-    own[ERROR] = min(max(own[ERROR] + (counted - own[ERROR]) / own[SAMPLES], least), LARGEST)
+    own[ERROR] = min(
+        max(own[ERROR] + (counted - own[ERROR]) / min(own[SAMPLES], _ERROR_SAMPLES), least), LARGEST
+    )
 
 
 @inline
 def _is_far_off(own: Vector, expected: float, label: float, miss: float) -> bool:
     reach = (own[HIGH] - own[LOW]) / 2
-    if not own[LOW] - reach <= expected <= own[HIGH] + reach:
-        return False  # It is the guess that is off.
+    if not own[LOW] - reach < expected < own[HIGH] + reach:
+        return False  # It is the guess that is off, or the key has had one label only.
     # Among noisy labels, even a fall to nothing is no large miss.
     bar = _FAR_OFF if 3 * abs(label) > abs(expected) else _FAR_OFF / 2
     return bool(miss > bar * max(_YOUNG / own[SAMPLES], 1.0) ** 2)
@@ -263,9 +282,10 @@ def _watch_label(watch: Watch, key: int, guess: float, sent: float, time: float,
         return taught
     trial = watch.units[_claim(watch, key)]
     _add_to_trial(trial, expected, label, time)
+    trial[BEYOND] = max(trial[BEYOND], _beyond(own, trial[LABEL]))
     if trial[ROWS] == 1:
         _follow_error(own, _FAR_OFF * own[ERROR])
-    elif trial[ROWS] > _SERVED_FROM:
+    elif trial[ROWS] >= _CONCLUDED_FROM:
         long_enough = time - trial[SINCE] > _LONGEST_LULL if watch.clock else trial[ROWS] >= _SETTLED_FROM
         _conclude(own, trial, long_enough and trial[ROWS] >= _LULL_ROWS)
     factor, offset = _unit(own, trial, 1)

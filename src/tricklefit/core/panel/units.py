@@ -95,7 +95,7 @@ class Units:
         table, units = self._table.used, self._units.used
         keys = table[:, PLACE].nonzero()[0]
         own = units[table[keys, PLACE].astype(np.intp) - 1]
-        plain = (own[:, [FACTOR, OFFSET, ROWS]] == [1, 0, 0]).all(axis=1)
+        plain = (own[:, [FACTOR, OFFSET, ROWS, trials.RETURNED]] == [1, 0, 0, 0]).all(axis=1)
         needed = ~plain | (own[:, trials.ROUND] == this_round)
         if len(keys) < len(units) or 2 * needed.sum() < len(units):
             table[keys, PLACE] = needed * needed.cumsum()
