@@ -144,8 +144,7 @@ class Upsets:
     def _is_forgotten(self, places: NDArray[np.intp]) -> bool:
         """Whether the blend does clearly worse on these remembered rows than the trees do.
 
-        Trees flatter themselves on rows that they have learned, so they count as no better than the best learner
-        is on new rows.
+        Trees can learn classes by heart, so there they count as no better than the best learner is on new rows.
         """
         assert self.trees is not None
         ensemble, targets = self._ensemble, self._memory.targets[places]
@@ -155,7 +154,8 @@ class Upsets:
                 forgetting.losses_of(self._task, targets, scores).mean()
                 for scores in (ensemble.frozen_blend(rows, each), each[self._learners.index(self.trees)])
             )
-            return bool(blend > _SUSPICIOUS * max(trees, self._blend.losses.min()))
+        least = 0.0 if self._task.kind == REGRESSION else self._blend.losses.min()
+        return bool(blend > _SUSPICIOUS * max(trees, least))
 
     def _follow_loss(self, ended: Round) -> bool:
         """After a round that went badly, looks for a change of units and then for drift."""

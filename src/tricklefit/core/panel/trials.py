@@ -43,10 +43,8 @@ _RARE = 3.0
 _GAP_SAMPLES, _ERROR_SAMPLES = 4, 16
 # With fewer samples, neither a key's range nor its usual error is known well.
 _YOUNG = 32
-# A trial is served from its second label, and becomes the key's unit after the second count.
-_SERVED_FROM, _SETTLED_FROM = 2, 48
-# With fewer labels, a plain step cannot be told from a factor.
-_CONCLUDED_FROM = 4
+# A trial is served from its third label, and becomes the key's unit after the second count.
+_SERVED_FROM, _SETTLED_FROM = 3, 48
 # A fall to values that the key has had before must outlast a long weekend, and so many labels.
 _LONGEST_LULL, _LULL_ROWS = 3 * DAY, 8
 # In nats. Evidence is capped, so that a return to the old unit shows at once.
@@ -206,7 +204,7 @@ def _weigh(own: Vector, trial: Vector, guess: float, label: float, miss: float) 
         own[ERROR], trial[EVIDENCE] = min(own[ERROR] * min(miss, own_miss), LARGEST), 0.0
         _widen(own, label)
     if not trial[EVIDENCE] > 0:
-        if trial[ROWS] > _SERVED_FROM or abs(trial[LABEL] - trial[GUESS]) < _GLITCH * (own[HIGH] - own[LOW]):
+        if trial[ROWS] >= _SERVED_FROM or abs(trial[LABEL] - trial[GUESS]) < _GLITCH * (own[HIGH] - own[LOW]):
             _admit(own, trial[LABEL])
         trial[ROWS] = trial[EVIDENCE] = 0.0
 
@@ -285,7 +283,7 @@ def _watch_label(watch: Watch, key: int, guess: float, sent: float, time: float,
     trial[BEYOND] = max(trial[BEYOND], _beyond(own, trial[LABEL]))
     if trial[ROWS] == 1:
         _follow_error(own, _FAR_OFF * own[ERROR])
-    elif trial[ROWS] >= _CONCLUDED_FROM:
+    elif trial[ROWS] > _SERVED_FROM:
         long_enough = time - trial[SINCE] > _LONGEST_LULL if watch.clock else trial[ROWS] >= _SETTLED_FROM
         _conclude(own, trial, long_enough and trial[ROWS] >= _LULL_ROWS)
     factor, offset = _unit(own, trial, 1)
