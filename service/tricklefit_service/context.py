@@ -57,6 +57,7 @@ class Service:
         self.failure = ""
         """Why the process cannot go on."""
         self.spool_space, self.lanes = SpoolSpace(), Lanes()
+        self.row_predictor = predictor.RowPredictor(self.lanes.light)
         self._waiting = 0
         self._tasks: set[asyncio.Task[None]] = set()
 

@@ -36,7 +36,7 @@ async def predict(
         await service.readable(call, cached, options)
     if body.size <= LARGEST_ROW and call.media_type == JSON and not call.scope["query_string"]:
         row = plain_row(body.read(), cached.columns)
-        if row and (fields := await predictor.predict_row(cached, row, service.lanes.light)):
+        if row and (fields := await service.row_predictor.predict(cached, row)):
             service.counters.add("predictions")
             return Reply(fields)
     reply = partial(predictor.reply_for, call, cached, options)

@@ -1,6 +1,7 @@
 """Predictions from a cached model as replies, with the keeping of those that have ids."""
 
 import asyncio
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -70,19 +71,28 @@ def _only_row(by_row: Fields, shared: Fields) -> Fields:
     return {name: values[0] for name, values in by_row.items()} | shared
 
 
-async def predict_row(cached: CachedModel, row: Row, lane: Lane) -> Fields | None:
-    """None if the body must be read the ordinary way. A busy model's rows wait for others, to share a batch."""
-    last_at, cached.row_predicted_at = cached.row_predicted_at, cached.used_at
-    if cached.used_at - last_at > _BUSY_SECONDS:
+class RowPredictor:
+    """For requests of one row. A busy model's wait for others, to share a batch."""
+
+    def __init__(self, lane: Lane) -> None:
+        self._lane, self._used_at = lane, -math.inf
+
+    async def predict(self, cached: CachedModel, row: Row) -> Fields | None:
+        """None if the body must be read the ordinary way."""
+        now, own_last, any_last = cached.used_at, cached.row_predicted_at, self._used_at
+        cached.row_predicted_at = self._used_at = now
+        if now - own_last <= _BUSY_SECONDS:
+            batchers, has_id = cached.row_batchers, "id" in row
+            if has_id not in batchers:
+                batchers[has_id] = Grouper(partial(_predict_rows, cached, self._lane))
+            return await batchers[has_id].submit(row, LARGEST_ROW)
+        if now - any_last > _BUSY_SECONDS:
+            return (await _predict_rows(cached, self._lane, [row]))[0]
         # Requests to other models then take each step along with this one, while its code is in the processor's cache.
         await asyncio.sleep(0)
-        (fields,) = await _predict_rows(cached, lane, [row])
+        (fields,) = await _predict_rows(cached, self._lane, [row])
         await asyncio.sleep(0)
         return fields
-    batchers, has_id = cached.row_batchers, "id" in row
-    if has_id not in batchers:
-        batchers[has_id] = Grouper(partial(_predict_rows, cached, lane))
-    return await batchers[has_id].submit(row, LARGEST_ROW)
 
 
 async def _predict_rows(cached: CachedModel, lane: Lane, rows: list[Row]) -> Sequence[Fields | None]:
