@@ -42,7 +42,11 @@ def _records(file: IO[bytes], most_bytes: int | None) -> Callable[[], Iterable[R
             f"a JSON list of records has at most {most_bytes // limits.MIB} MiB; write one record a line"
         )
     file.seek(0)
-    document = _loaded(file.read(), None)
+    text = file.read()
+    # The parser lets no other thread run, and millions of lists would take it seconds.
+    if most_bytes and text.count(b"[") > limits.LISTS_IN_RECORDS:
+        raise TooLarge(f"JSON records hold at most {limits.LISTS_IN_RECORDS} lists; write one record a line")
+    document = _loaded(text, None)
     if isinstance(document, dict):
         # An API's reply often holds the records under one of its keys.
         lists = [value for value in document.values() if _are_records(value)]
