@@ -11,8 +11,8 @@ from tricklefit.core.learners.linear.gaussian import VARIANCE
 from tricklefit.core.learners.linear.learner import LinearLearner
 from tricklefit.core.learners.mlp.backprop import FIRST_RAMP_INPUT, RAMPS
 from tricklefit.core.learners.mlp.network import Network
-from tricklefit.core.learners.trees.boosting import MISSING_BIN
 from tricklefit.core.learners.trees.forest import BEYOND, GROWN_AT, Forest
+from tricklefit.core.learners.trees.scoring import MISSING_BIN
 from tricklefit.core.model import Model
 from tricklefit.core.panel import regressions
 from tricklefit.core.state import Arrays

@@ -16,8 +16,9 @@ from tricklefit.core.features.encoding import Encoded
 from tricklefit.core.features.stage import Rows
 from tricklefit.core.learners.protocol import Candidate, Learner, Parts, Round, Rule, RuleParams, Setup
 from tricklefit.core.learners.targets import MOST_CLASSES, Targets, add_outputs, check_base, targets_of
-from tricklefit.core.learners.trees import boosting
-from tricklefit.core.learners.trees.boosting import BINS, DEPTH, Sample, Trees
+from tricklefit.core.learners.trees import boosting, scoring
+from tricklefit.core.learners.trees.boosting import Sample
+from tricklefit.core.learners.trees.scoring import BINS, DEPTH, Trees
 from tricklefit.core.state import require, within
 from tricklefit.core.tasks import REGRESSION
 
@@ -81,8 +82,8 @@ class Forest(Learner):
     def add_scores(self, rows: Rows, factor: float, scores: Floats) -> bool:
         sums = np.zeros((self._outputs, len(scores)), np.float32)
         if self._splits.size:
-            leaf_of = np.empty(boosting.BLOCK_ROWS, np.uint8)
-            boosting.sum_leaves(self._trees, self._bins(rows.raw, rows.sparse), leaf_of, sums)
+            leaf_of = np.empty(scoring.BLOCK_ROWS, np.uint8)
+            scoring.sum_leaves(self._trees, self._bins(rows.raw, rows.sparse), leaf_of, sums)
         add_outputs(sums.T, self._base.data, self._facts.data[SCALE], factor, scores)
         return True
 
@@ -92,7 +93,7 @@ class Forest(Learner):
         parts = np.zeros((len(outputs), self._inputs))
         if self._splits.size:
             bins = self._bins(rows.raw, rows.sparse)
-            boosting.credit_splits(
+            scoring.credit_splits(
                 self._trees, self._node_means(), bins, outputs.astype(np.int64), bias, parts
             )
         return Parts(bias, parts, np.zeros(rows.sparse.entries))
@@ -166,7 +167,7 @@ class Forest(Learner):
 
     def _bins(self, raw: Floats, sparse: Encoded) -> NDArray[np.uint8]:
         bins = np.zeros((self._inputs, len(raw)), np.uint8)
-        boosting.bin_rows(self._edges.data, self._values.categories, raw, sparse, bins)
+        scoring.bin_rows(self._edges.data, self._values.categories, raw, sparse, bins)
         return bins
 
     def _has_moved_on(self, ended: Round) -> bool:
@@ -204,7 +205,7 @@ class Forest(Learner):
         middles = np.full(self._inputs, -1, np.int32)
         some = np.sort(bins[: self._width, :255].astype(np.int32))
         middles[: self._width] = (some[:, (some.shape[1] - 1) // 2] + some[:, some.shape[1] // 2]) // 2
-        gaps = (bins.min(axis=1) == boosting.MISSING_BIN).astype(np.uint8)
+        gaps = (bins.min(axis=1) == scoring.MISSING_BIN).astype(np.uint8)
         return Sample(bins, truths, np.empty(truths.shape), weights, counts, middles, gaps)
 
     def _grow(self, sample: Sample, ended: Round) -> Trees:
